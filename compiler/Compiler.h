@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rlxc {
+
+struct CompileOptions {
+  /// One of precisionNames(). Empty keeps the checkpoint's own weight values.
+  std::string precision;
+  /// A comma list of CPU targets puts a variant for each in the plan.
+  std::string target = "host";
+  /// The most tokens in a sequence. 0 takes the model's own limit.
+  int context = 0;
+  /// 0 takes every processor that this process may use.
+  int threads = 0;
+  /// Told how many bytes of weights have been written. One thread calls it at a time.
+  std::function<void(uint64_t done, uint64_t total)> progress;
+};
+
+std::vector<std::string> precisionNames();
+
+/// The stages that emitStage can stop after, in order: "hir", each pass, "fused", "llvm", "asm".
+std::vector<std::string> stageNames();
+
+/// Compiles the checkpoint at `model`. On failure it throws rlx::Error, and `plan` is untouched.
+void compile(const std::filesystem::path &model, const std::filesystem::path &plan,
+             const CompileOptions &options = {});
+
+/// The model as text, as it stands after `stage`.
+std::string emitStage(const std::filesystem::path &model, std::string_view stage,
+                      const CompileOptions &options = {});
+
+/// Names this processor and its features. Plans for "host" are alike where this is equal.
+std::string hostDescription();
+
+} // namespace rlxc

@@ -1,0 +1,6 @@
+add_subdirectory(support)
+add_subdirectory(core)
+add_subdirectory(text)
+add_subdirectory(chat)
+add_subdirectory(sampling)
+add_subdirectory(generation)
