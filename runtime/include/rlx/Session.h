@@ -1,0 +1,91 @@
+#pragma once
+
+#include "rlx/Model.h"
+
+#include <concepts>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace rlx {
+
+struct GenerateOptions {
+  /// Unset goes on until the model stops or its context is full.
+  std::optional<size_t> maxTokens;
+  /// Unset takes Model::samplingDefaults().
+  std::optional<SamplingOptions> sampling;
+  /// The text ends before the first of these that appears in it.
+  std::vector<std::string> stopStrings;
+  /// Goes on past the tokens that end a text or a turn, as a benchmark must.
+  bool ignoreStopTokens = false;
+};
+
+enum class FinishReason {
+  Stop,      ///< A stop token or a stop string.
+  Length,    ///< `maxTokens`, or the end of the context.
+  Cancelled, ///< The callback returned false.
+};
+
+struct Generation {
+  /// Valid UTF-8, and the sum of the streamed pieces. Empty if the model has no tokenizer.
+  std::string text;
+  /// Every token that was sampled, a final stop token too.
+  std::vector<Token> tokens;
+  FinishReason finishReason = FinishReason::Stop;
+  size_t promptTokens = 0;
+  /// How many of the prompt's tokens were in the cache, and so not computed again.
+  size_t cachedTokens = 0;
+  /// The time to compute the prompt, whose logits give the first token, and the time after that.
+  double promptSeconds = 0;
+  double decodeSeconds = 0;
+};
+
+/// Receives text as it is generated, in whole characters. It is called after every step, those of
+/// a long prompt too, so a piece may be empty. It returns nothing, or false to cancel.
+class TextCallback {
+public:
+  TextCallback() = default;
+  template <std::invocable<std::string_view> Function>
+    requires(!std::same_as<Function, TextCallback>)
+  TextCallback(Function function)
+      : function_([function = std::move(function)](std::string_view piece) mutable -> bool {
+          if constexpr (std::is_void_v<std::invoke_result_t<Function, std::string_view>>) {
+            function(piece);
+            return true;
+          } else {
+            return function(piece);
+          }
+        }) {}
+
+  bool operator()(std::string_view piece) const { return !function_ || function_(piece); }
+
+private:
+  std::function<bool(std::string_view)> function_;
+};
+
+/// Continues prompts. Each call takes a whole prompt, and computes only what follows the part that
+/// it shares with the last call's prompt and output. One thread at a time may use a session.
+class Session {
+public:
+  explicit Session(Model model) : model_(std::move(model)), sequence_(model_.plan()) {}
+
+  const Model &model() const { return model_; }
+
+  /// Continues raw text, with no chat template. A BOS is added if the model wants one and the text
+  /// does not start with it.
+  Generation generate(std::string_view prompt, const TextCallback &onText = {},
+                      const GenerateOptions &options = {});
+  /// Continues exactly these tokens. An empty prompt, or one longer than the context, throws.
+  Generation generate(std::span<const Token> prompt, const TextCallback &onText = {},
+                      const GenerateOptions &options = {});
+
+private:
+  Model model_;
+  Sequence sequence_;
+};
+
+} // namespace rlx

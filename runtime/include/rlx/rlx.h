@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole public API. A program that only runs tensors through a plan needs just rlx/Plan.h.
+
+#include "rlx/Chat.h"
+#include "rlx/ChatRefused.h"
+#include "rlx/Error.h"
+#include "rlx/Model.h"
+#include "rlx/Plan.h"
+#include "rlx/Sampling.h"
+#include "rlx/Session.h"
+#include "rlx/TextCodec.h"
