@@ -1,0 +1,35 @@
+#pragma once
+
+#include "rlx/Sampling.h"
+
+#include <memory>
+#include <span>
+
+namespace rlx {
+
+/// Chooses the tokens of one reply. Only the constructor allocates.
+class Sampler {
+public:
+  /// Only ids below `tokenLimit` are chosen: pass the lesser of the tokenizer's size and the
+  /// number of logits. `prompt` feeds the repetition penalty. Bad options throw.
+  Sampler(const SamplingOptions &options, int tokenLimit, std::span<const Token> prompt = {});
+  Sampler(Sampler &&other) noexcept;
+  Sampler &operator=(Sampler &&other) noexcept;
+  ~Sampler();
+
+  /// Chooses the next token and counts it as generated. It OVERWRITES `logits`, of which there
+  /// must be at least `tokenLimit`. NaN, plus infinity, or no token left to choose is an error.
+  Token sample(std::span<float> logits);
+
+  /// How many of the best logits, after bias and penalties, decide the choice; 0 if all do. The
+  /// rest, bar ties with the last, may be minus infinity without changing the token.
+  int candidatesNeeded() const;
+  /// The ids whose logits the next sample() changes by bias or penalties, each once.
+  std::span<const Token> adjustedTokens() const;
+
+private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+} // namespace rlx
