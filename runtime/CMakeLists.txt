@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(tensors)
 add_subdirectory(core)
 add_subdirectory(text)
 add_subdirectory(chat)

@@ -1,0 +1,35 @@
+#include "compiler/import/WeightFiles.h"
+
+#include "runtime/support/Fail.h"
+#include "runtime/support/Json.h"
+
+namespace rlxc {
+
+std::map<std::string, std::string> readShardIndex(const std::filesystem::path &index) {
+  const rlx::Json root = rlx::readJsonObject(index);
+  const auto list = root.find("weight_map");
+  if (list == root.end() || !list->is_object() || list->empty())
+    rlx::fail("{} has no \"weight_map\" that gives each tensor's file", index.string());
+
+  std::map<std::string, std::string> shards;
+  for (const auto &[tensor, value] : list->items()) {
+    const std::string shard = value.is_string() ? value.get<std::string>() : "";
+    if (shard.empty() || shard == "." || shard == ".." ||
+        std::ranges::any_of(shard, [](unsigned char c) { return c == '/' || c < ' '; }))
+      rlx::fail("{} puts tensor {} in {}, which is not the name of a file beside it",
+                index.string(), tensor, value.dump());
+    shards.emplace(tensor, shard);
+  }
+  return shards;
+}
+
+void failWithoutWeights(const std::string &model, bool hasPickles) {
+  if (hasPickles)
+    rlx::fail("{} has its weights only as {}, a pickle that rlxc does not read. Load it in "
+              "transformers and call save_pretrained, which writes safetensors.",
+              model, kPickleFiles[0]);
+  rlx::fail("{} has no weights: it needs {}, or {} and the shards that it lists", model,
+            kWeightsFile, kShardIndexFile);
+}
+
+} // namespace rlxc

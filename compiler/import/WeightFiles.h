@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace rlxc {
+
+/// A folder holds its weights in this file, or else in the shards that the index lists.
+inline constexpr const char *kWeightsFile = "model.safetensors";
+inline constexpr const char *kShardIndexFile = "model.safetensors.index.json";
+/// The same in PyTorch's pickle format, which is recognised only to say that it is not read.
+inline constexpr const char *kPickleFiles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
+
+/// The shard of each tensor. Shards are plain file names, so they stay in the index's folder.
+std::map<std::string, std::string> readShardIndex(const std::filesystem::path &index);
+
+/// Says that `model` has no weights that can be read, and what to do.
+[[noreturn]] void failWithoutWeights(const std::string &model, bool hasPickles);
+
+} // namespace rlxc
