@@ -1,0 +1,40 @@
+set(generated)
+function(hir_tablegen output action)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen --${action} ${ARGN} --write-if-changed
+            -I ${CMAKE_CURRENT_SOURCE_DIR} -I ${LLVM_INCLUDE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/HirOps.td -o ${output}
+    DEPENDS Hir.td HirOps.td)
+  set(generated ${generated} ${CMAKE_CURRENT_BINARY_DIR}/${output} PARENT_SCOPE)
+endfunction()
+
+set(suffixes h cpp)
+set(kinds decls defs)
+foreach(suffix kind IN ZIP_LISTS suffixes kinds)
+  hir_tablegen(HirDialect.${suffix}.inc gen-dialect-${kind} --dialect=hir)
+  hir_tablegen(HirEnums.${suffix}.inc gen-enum-${kind})
+  hir_tablegen(HirAttributes.${suffix}.inc gen-attrdef-${kind} --attrdefs-dialect=hir)
+  hir_tablegen(HirTypes.${suffix}.inc gen-typedef-${kind} --typedefs-dialect=hir)
+  hir_tablegen(HirOps.${suffix}.inc gen-op-${kind})
+endforeach()
+
+rlx_library(rlxc_hir
+  SOURCES HirDialect.cpp HirOps.cpp ${generated}
+  PUBLIC MLIR LLVM)
+target_include_directories(rlxc_hir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR})
+
+# MLIR's headers take longer to parse than most of our files do, so they are parsed once. Code
+# that builds IR is not where a compile spends its time, so it is optimised lightly.
+rlx_library(rlxc_mlir_headers SOURCES Precompiled.cpp PUBLIC rlxc_hir)
+target_compile_options(rlxc_mlir_headers PRIVATE -O1)
+target_precompile_headers(rlxc_mlir_headers PRIVATE
+  <dialects/Hir.h> <llvm/ADT/TypeSwitch.h> <mlir/IR/IRMapping.h> <mlir/IR/PatternMatch.h>
+  <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>)
+
+# Makes a target use the dialect and the precompiled headers.
+function(rlx_use_hir target)
+  target_link_libraries(${target} PUBLIC rlxc_hir)
+  target_compile_options(${target} PRIVATE -O1)
+  target_precompile_headers(${target} REUSE_FROM rlxc_mlir_headers)
+endfunction()

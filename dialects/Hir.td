@@ -1,0 +1,76 @@
+#ifndef RLXC_HIR_TD
+#define RLXC_HIR_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Hir_Dialect : Dialect {
+  let name = "hir";
+  let cppNamespace = "::rlxc::hir";
+  let summary = "Model graphs over rows";
+  let description = [{
+    A model is one function, `@forward(%rows, %asked)`. A row is a token with a sequence, a
+    position and the end of its span, and `%asked` holds the rows whose outputs are wanted.
+
+    All values are f32. A *row tensor*, `tensor<?xNxf32>`, has one row for each member of one of
+    those two sets. A tensor with a static shape is a *constant*: it depends on the checkpoint
+    alone, and is computed when the plan is written.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+class Hir_Enum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = Hir_Dialect.cppNamespace;
+}
+
+def Hir_Encoding : Hir_Enum<"Encoding", "how numbers are stored", [
+  I32EnumAttrCase<"F32", 0, "f32">,
+  I32EnumAttrCase<"F16", 1, "f16">,
+  I32EnumAttrCase<"BF16", 2, "bf16">,
+]> {
+  let genSpecializedAttr = 0;
+}
+
+def Hir_EncodingAttr : EnumAttr<Hir_Dialect, Hir_Encoding, "encoding"> {
+  let assemblyFormat = "`<` $value `>`";
+}
+
+def Hir_Activation : Hir_Enum<"Activation", "an activation function", [
+  I32EnumAttrCase<"Tanh", 0, "tanh">,
+  I32EnumAttrCase<"Silu", 1, "silu">,
+  I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">,
+]>;
+
+def Hir_RowsType : TypeDef<Hir_Dialect, "Rows"> {
+  let mnemonic = "rows";
+  let summary = "a set of rows";
+}
+
+def Hir_CacheType : TypeDef<Hir_Dialect, "Cache"> {
+  let mnemonic = "cache";
+  let summary = "the keys and values of every position so far";
+  let parameters = (ins "int64_t":$heads, "int64_t":$headSize,
+                        EnumParameter<Hir_Encoding>:$encoding);
+  let assemblyFormat = "`<` $heads `,` $headSize `,` $encoding `>`";
+  let genVerifyDecl = 1;
+}
+
+class Hir_TensorWhere<string test, string summary>
+    : Type<CPred<"::rlxc::hir::" # test # "($_self)">, summary, "::mlir::RankedTensorType">;
+
+def Hir_RowTensor : Hir_TensorWhere<"isRowTensor", "row tensor">;
+def Hir_Constant : Hir_TensorWhere<"isConstantTensor", "constant tensor">;
+def Hir_Tensor : AnyTypeOf<[Hir_RowTensor, Hir_Constant], "row or constant tensor",
+                           "::mlir::RankedTensorType">;
+// Only the ops that read a layout take encoded tensors.
+def Hir_Plain : CPred<"!::rlxc::hir::encodingOf($_self)">;
+class Hir_Unencoded<Type type> : ConfinedType<type, [Hir_Plain], "unencoded " # type.summary,
+                                              "::mlir::RankedTensorType">;
+def Hir_PlainRows : Hir_Unencoded<Hir_RowTensor>;
+def Hir_PlainConstant : Hir_Unencoded<Hir_Constant>;
+def Hir_PlainTensor : Hir_Unencoded<Hir_Tensor>;
+
+#endif

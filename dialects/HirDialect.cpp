@@ -1,0 +1,82 @@
+#include "dialects/Hir.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/DialectImplementation.h"
+
+#include "dialects/HirDialect.cpp.inc"
+#include "dialects/HirEnums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/HirAttributes.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/HirTypes.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/HirOps.cpp.inc"
+
+using namespace mlir;
+
+namespace rlxc::hir {
+
+void HirDialect::initialize() {
+  addAttributes<EncodingAttr>();
+  addTypes<RowsType, CacheType>();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/HirOps.cpp.inc" // NOLINT(readability-duplicate-include)
+      >();
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<HirDialect, func::FuncDialect>();
+}
+
+static RankedTensorType asHirTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  const bool valid = tensor && tensor.getElementType().isF32() && tensor.getRank() <= 2 &&
+                     !llvm::is_contained(tensor.getShape(), 0) &&
+                     (!tensor.getEncoding() || isa<EncodingAttr>(tensor.getEncoding()));
+  return valid ? tensor : nullptr;
+}
+
+bool isRowTensor(Type type) {
+  const RankedTensorType tensor = asHirTensor(type);
+  return tensor && tensor.getRank() == 2 && tensor.isDynamicDim(0) && !tensor.isDynamicDim(1);
+}
+
+bool isConstantTensor(Type type) {
+  const RankedTensorType tensor = asHirTensor(type);
+  return tensor && tensor.hasStaticShape();
+}
+
+std::optional<Encoding> encodingOf(Type type) {
+  const RankedTensorType tensor = asHirTensor(type);
+  if (!tensor || !tensor.getEncoding())
+    return std::nullopt;
+  return cast<EncodingAttr>(tensor.getEncoding()).getValue();
+}
+
+RankedTensorType rowTensor(MLIRContext *context, int64_t width) {
+  return RankedTensorType::get({ShapedType::kDynamic, width}, Float32Type::get(context));
+}
+
+RankedTensorType withEncoding(Type tensor, Encoding encoding) {
+  return cast<RankedTensorType>(tensor).cloneWithEncoding(
+      EncodingAttr::get(tensor.getContext(), encoding));
+}
+
+ArrayRef<int64_t> shapeOf(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType()).getShape();
+}
+
+int64_t widthOf(Value tensor) { return shapeOf(tensor).empty() ? 1 : shapeOf(tensor).back(); }
+
+std::optional<float> scalarOf(Value value) {
+  if (auto scalar = value.getDefiningOp<ScalarOp>())
+    return scalar.getValue().convertToFloat();
+  return std::nullopt;
+}
+
+func::FuncOp kernelOf(DispatchOp dispatch) {
+  return SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(dispatch, dispatch.getKernelAttr());
+}
+
+} // namespace rlxc::hir

@@ -1,0 +1,1 @@
+// CMake needs one source in the target that owns the precompiled headers.

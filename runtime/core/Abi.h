@@ -1,0 +1,66 @@
+#pragma once
+
+// The contract between the runtime and generated CPU code. A change here is a new plan format.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace rlx::abi {
+
+/// The most rows in one step.
+inline constexpr int64_t kStepRows = 512;
+/// The most rows in a Block.
+inline constexpr int64_t kBlockRows = 24;
+/// The positions in a page of the cache. Attention treats each page as one segment.
+inline constexpr int64_t kPagePositions = 128;
+/// Operands and scratch memory start on a cache line.
+inline constexpr int64_t kAlignment = 64;
+
+struct Row {
+  int32_t token;
+  int32_t position;
+  /// One past the last position of the row's span.
+  int32_t spanEnd;
+  /// An index into Cache::pages.
+  int32_t sequence;
+  /// The row's index among all rows of the step.
+  int32_t source;
+};
+
+/// Neighbouring rows of one sequence, in order of position.
+struct Block {
+  int32_t first;
+  int32_t count;
+};
+
+/// What a cache operand points to. One page holds every layer of a group of caches.
+struct Cache {
+  /// pages[sequence][position / kPagePositions]
+  std::byte *const *const *pages;
+  /// Where in a page this layer starts.
+  int64_t offset;
+};
+
+/// One dispatch over one set of rows.
+struct Launch {
+  const Row *rows;
+  const Block *blocks;
+  int64_t rowCount;
+  int64_t blockCount;
+  /// Guides how finely work is cut up, and never changes a result.
+  int64_t threads;
+  /// The kernel's inputs, then its results.
+  void *const *operands;
+  /// Shared by all threads, and kept from one phase of a dispatch to the next.
+  std::byte *workspace;
+};
+
+/// A kernel is a list of phases. The tasks of a phase may run in any order and on any thread, and
+/// all finish before the next phase starts. A phase exports `<symbol>.count` and `<symbol>.run`.
+using CountTasks = int64_t(const Launch *launch);
+using RunTask = void(const Launch *launch, int64_t task, std::byte *scratch);
+
+inline constexpr const char *kCountSuffix = ".count";
+inline constexpr const char *kRunSuffix = ".run";
+
+} // namespace rlx::abi

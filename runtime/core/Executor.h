@@ -1,0 +1,55 @@
+#pragma once
+
+#include "runtime/core/CodeLibrary.h"
+#include "runtime/core/PlanFile.h"
+#include "runtime/core/ThreadPool.h"
+
+namespace rlx {
+
+/// The inputs of one step. Its vectors are reused, so that a step allocates nothing.
+struct Step {
+  std::vector<abi::Row> rows;
+  std::vector<abi::Row> asked;
+  /// For each group of caches, each sequence's pages.
+  std::vector<std::vector<std::byte *const *>> pages;
+  /// One row of logits for each asked row.
+  float *output = nullptr;
+};
+
+/// Runs one variant's dispatches on the CPU. One caller at a time.
+class Executor {
+public:
+  Executor(const PlanFile &file, const fb::Variant &variant, int threads);
+
+  int threads() const { return pool_.threads(); }
+  void run(const Step &step);
+
+private:
+  struct Phase {
+    abi::CountTasks *count;
+    abi::RunTask *run;
+  };
+  struct Dispatch {
+    const fb::Dispatch *description;
+    std::vector<void *> operands;
+    std::vector<abi::Cache> caches;
+    /// The weights that it reads from end to end, if any.
+    Bytes stream;
+    abi::Launch launch;
+  };
+
+  void bind(Dispatch &dispatch, const Step &step);
+
+  const PlanFile &file_;
+  CodeLibrary code_;
+  std::vector<std::vector<Phase>> kernels_;
+  std::vector<Dispatch> dispatches_;
+  Mapping arena_;
+  Mapping workspace_;
+  std::vector<abi::Block> blocks_;
+  std::vector<abi::Block> askedBlocks_;
+  std::vector<Job> jobs_;
+  ThreadPool pool_;
+};
+
+} // namespace rlx

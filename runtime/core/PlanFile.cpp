@@ -1,0 +1,170 @@
+#include "runtime/core/PlanFile.h"
+
+#include "runtime/core/Abi.h"
+#include "runtime/core/Host.h"
+#include "runtime/core/PlanFormat.h"
+#include "runtime/support/Fail.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace rlx {
+namespace {
+
+/// Far above any real model's buffers, and low enough that products of sizes cannot overflow.
+constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 40;
+
+bool fits(uint64_t offset, uint64_t size, uint64_t limit) {
+  return offset % abi::kAlignment == 0 && offset <= limit && size <= limit - offset;
+}
+
+PlanInfo::Variant describe(const fb::Variant &variant) {
+  PlanInfo::Variant info{.target = variant.target()->str(), .codeBytes = variant.code()->size()};
+  for (const flatbuffers::String *feature : *variant.features())
+    if (!hostHasFeature(feature->string_view()))
+      info.missingFeatures.push_back(feature->str());
+  for (const fb::Kernel *kernel : *variant.kernels())
+    info.kernels.push_back({kernel->name()->str()});
+  for (const fb::Dispatch *dispatch : *variant.dispatches())
+    ++info.kernels[dispatch->kernel()].dispatches;
+  return info;
+}
+
+} // namespace
+
+uint64_t format::hash(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+PlanFile::PlanFile(const std::filesystem::path &path)
+    : name_(path.string()), mapping_(Mapping::ofFile(path)) {
+  readDescription();
+  checkBounds();
+}
+
+void PlanFile::require(bool condition, std::string_view problem) const {
+  if (!condition)
+    fail("{} is damaged: {}. Compile or copy it again.", name_, problem);
+}
+
+void PlanFile::readDescription() {
+  format::Header header{};
+  std::copy_n(data(), std::min(sizeof header, mapping_.size()),
+              reinterpret_cast<std::byte *>(&header));
+  if (header.magic != format::kMagic)
+    fail("{} is not a plan. Make one with: rlxc compile MODEL -o PLAN", name_);
+  require(mapping_.size() >= sizeof header, "it is cut off within its header");
+  if (header.version != format::kFormatVersion)
+    fail("{} has plan format {}, but this release reads format {}. Compile the model again.", name_,
+         header.version, format::kFormatVersion);
+  if (mapping_.size() < header.fileBytes)
+    fail("{} is cut off: it is {}, but its header needs {} ({} more). Compile or copy it again.",
+         name_, formatBytes(mapping_.size()), formatBytes(header.fileBytes),
+         formatBytes(header.fileBytes - mapping_.size()));
+  require(mapping_.size() == header.fileBytes, "it is longer than its header says");
+  require(header.descriptionBytes <= mapping_.size() - sizeof header &&
+              header.descriptionBytes < FLATBUFFERS_MAX_BUFFER_SIZE,
+          "its description does not fit in the file");
+
+  const Bytes bytes = mapping_.bytes().subspan(sizeof header, header.descriptionBytes);
+  require(format::hash(bytes) == header.descriptionHash, "its description fails its checksum");
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size());
+  require(fb::VerifyPlanBuffer(verifier), "its description is malformed");
+  description_ = fb::GetPlan(bytes.data());
+}
+
+void PlanFile::checkBounds() const {
+  const fb::Plan &plan = description();
+  require(plan.vocabulary_size() > 0 && plan.vocabulary_size() <= INT32_MAX && plan.context() > 0 &&
+              plan.context() <= format::kMaxContext,
+          "its vocabulary or context is out of range");
+  auto inFile = [&](const fb::Section *section) {
+    require(fits(section->offset(), section->size(), mapping_.size()),
+            "a section lies outside the file");
+  };
+  for (const fb::Section *piece : *plan.weights())
+    inFile(piece);
+  for (const fb::Asset *asset : *plan.assets())
+    inFile(asset->bytes());
+  for (const fb::CacheGroup *group : *plan.caches())
+    require(group->page_bytes() > 0 && group->page_bytes() <= kMaxBufferBytes,
+            "a cache page's size is out of range");
+  require(plan.variants()->size() > 0, "it holds no code");
+  for (const fb::Variant *variant : *plan.variants()) {
+    inFile(variant->code());
+    checkBounds(*variant);
+  }
+}
+
+void PlanFile::checkBounds(const fb::Variant &variant) const {
+  for (const uint64_t size :
+       {variant.arena_bytes_per_row(), variant.workspace_bytes(), variant.scratch_bytes()})
+    require(fits(size, 0, kMaxBufferBytes), "a buffer's size is out of range");
+  const auto &caches = *description().caches();
+  auto limitOf = [&](const fb::Operand &operand) -> uint64_t {
+    switch (operand.space()) {
+    case fb::Space::Weights:
+      return mapping_.size();
+    case fb::Space::Arena:
+      return variant.arena_bytes_per_row();
+    case fb::Space::Cache:
+      return operand.group() < caches.size() ? caches[operand.group()]->page_bytes() : 0;
+    case fb::Space::Output:
+      return description().vocabulary_size() * sizeof(float);
+    }
+    return 0;
+  };
+  for (const fb::Dispatch *dispatch : *variant.dispatches()) {
+    require(dispatch->kernel() < variant.kernels()->size() && dispatch->rows() <= fb::RowSet::MAX,
+            "a dispatch is malformed");
+    for (const fb::Operand *operand : *dispatch->operands())
+      require(operand->size() > 0 && fits(operand->offset(), operand->size(), limitOf(*operand)),
+              "an operand lies outside its buffer");
+  }
+}
+
+Bytes PlanFile::checked(const fb::Section &section, std::string_view what) const {
+  const Bytes bytes = mapping_.bytes().subspan(section.offset(), section.size());
+  require(format::hash(bytes) == section.hash(),
+          fmt::format("the checksum of its {} at offset {} is wrong", what, section.offset()));
+  return bytes;
+}
+
+void PlanFile::checkAllSections() const {
+  for (const fb::Variant *variant : *description().variants())
+    checked(*variant->code(), "code");
+  for (const fb::Asset *asset : *description().assets())
+    checked(*asset->bytes(), asset->name()->string_view());
+  for (const fb::Section *piece : *description().weights())
+    releasePages(checked(*piece, "weights"));
+}
+
+PlanInfo PlanFile::info() const {
+  const fb::Plan &plan = description();
+  PlanInfo info{.formatVersion = format::kFormatVersion,
+                .compilerVersion = plan.compiler_version()->str(),
+                .architecture = plan.architecture()->str(),
+                .precision = plan.precision()->str(),
+                .vocabularySize = static_cast<int>(plan.vocabulary_size()),
+                .context = static_cast<int>(plan.context()),
+                .parameters = plan.parameters(),
+                .fileBytes = mapping_.size(),
+                .bytesPerStep = plan.bytes_per_step()};
+  for (const fb::Section *piece : *plan.weights())
+    info.weightBytes += piece->size();
+  for (const fb::CacheGroup *group : *plan.caches())
+    info.caches.push_back(
+        {static_cast<int>(group->window()), group->page_bytes() / abi::kPagePositions});
+  for (const fb::Variant *variant : *plan.variants())
+    info.variants.push_back(describe(*variant));
+  for (const fb::Asset *asset : *plan.assets())
+    info.assets.push_back(asset->name()->str());
+  return info;
+}
+
+PlanInfo PlanInfo::read(const std::filesystem::path &path, bool checkWeights) {
+  const PlanFile file(path);
+  if (checkWeights)
+    file.checkAllSections();
+  return file.info();
+}
+
+} // namespace rlx

@@ -1,0 +1,55 @@
+#include "runtime/core/State.h"
+
+#include <algorithm>
+
+namespace rlx {
+
+Sequence::Sequence(const Plan &plan) : state_(std::make_unique<State>(plan)) {
+  for (PagePool &pool : plan.state_->pools)
+    state_->tables.emplace_back(pool);
+  // Never moved after this, so a sequence can be fed its own tokens.
+  state_->tokens.reserve(plan.info().context);
+}
+
+Sequence::Sequence(const Sequence &other) : Sequence(other.state_->plan) {
+  *state_ = *other.state_;
+}
+
+Sequence::Sequence(Sequence &&other) noexcept = default;
+
+Sequence &Sequence::operator=(Sequence other) noexcept {
+  std::swap(state_, other.state_);
+  return *this;
+}
+
+Sequence::~Sequence() = default;
+
+std::span<const Token> Sequence::tokens() const { return state_->tokens; }
+
+void Sequence::append(std::span<const Token> tokens, std::span<float> logits) {
+  const Feed feed{this, tokens, logits};
+  state_->plan.forward({&feed, 1});
+}
+
+void Sequence::keepReturnPoint() {
+  std::vector<int64_t> &points = state_->returnPoints;
+  if (points.empty() || points.back() != std::ssize(state_->tokens))
+    points.push_back(std::ssize(state_->tokens));
+}
+
+size_t Sequence::rewind(size_t length) {
+  int64_t reached = std::min(length, size());
+  // Going back for one group's sake can leave another's window behind.
+  for (int64_t before = -1; before != reached;) {
+    before = reached;
+    for (const PageTable &table : state_->tables)
+      reached = table.resumableLength(reached);
+  }
+  for (PageTable &table : state_->tables)
+    table.truncate(reached);
+  state_->tokens.resize(reached);
+  std::erase_if(state_->returnPoints, [&](int64_t point) { return point > reached; });
+  return reached;
+}
+
+} // namespace rlx
