@@ -1,0 +1,66 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace rlxc::models {
+
+/// A checked view of an object in `config.json`. A fallback stands in for an omitted key, and
+/// without one the key is required. Every error names the key and its value.
+class Config {
+public:
+  explicit Config(const nlohmann::json &object, std::string prefix = "");
+
+  /// Whether the key is there, even as null.
+  bool contains(std::string_view key) const;
+  /// Whether the key is there and not null.
+  bool isSet(std::string_view key) const;
+  bool empty() const;
+  std::vector<std::string> keys() const;
+
+  /// The object under a key; an empty one if it is not set.
+  Config child(std::string_view key) const;
+  /// A whole number from 1 to `most`.
+  int64_t size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const;
+  /// A number from `least` up to a bound that keeps products of two finite in f32.
+  double number(std::string_view key, std::optional<double> fallback, double least = 1e-9) const;
+  /// The same, where null means "none".
+  std::optional<double> numberOrNull(std::string_view key, std::optional<double> fallback) const;
+  /// Null is false, as it is in Python.
+  bool flag(std::string_view key, bool fallback) const;
+  std::string text(std::string_view key) const;
+  std::vector<std::string> texts(std::string_view key) const;
+
+  /// The meaning of a string that must be one of `options`.
+  template <class T>
+  T choice(std::string_view key,
+           std::initializer_list<std::pair<std::string_view, T>> options) const {
+    const std::string value = text(key);
+    std::string names;
+    for (const auto &[name, meaning] : options) {
+      if (name == value)
+        return meaning;
+      names += (names.empty() ? "" : ", ") + std::string(name);
+    }
+    reject(key, "the supported values are " + names);
+  }
+
+  /// Fails with "config.json sets KEY to VALUE, but REASON".
+  [[noreturn]] void reject(std::string_view key, std::string_view reason) const;
+
+private:
+  /// Null for an omitted key.
+  const nlohmann::json &at(std::string_view key) const;
+
+  const nlohmann::json *object_;
+  std::string prefix_;
+};
+
+} // namespace rlxc::models
