@@ -1,0 +1,4 @@
+rlx_library(rlxc_interpreter
+  SOURCES Interpreter.cpp
+  PUBLIC rlx_support)
+rlx_use_hir(rlxc_interpreter)
