@@ -70,25 +70,33 @@ RLX_CLONES size_t findIn(const float *values, size_t start, float floor) {
   return kBlockSize;
 }
 
+// One long chain of dependent operations would fill the processor's queues and leave its units
+// idle, so the work is in two loops.
 RLX_CLONES float weigh(float *values, float best, float scale, float floor) {
   // Adding this rounds to a whole number, and leaves that number in the low bits.
   constexpr float kRound = 0x1.8p23F;
-  Floats sum = {};
-#pragma GCC unroll 4
-  for (size_t at = 0; at < kBlockSize; at += kLanes) {
+  constexpr size_t kVectors = kBlockSize / kLanes;
+  Floats fractions[kVectors];
+  Words exponents[kVectors];
+  for (size_t at = 0; at < kVectors; ++at) {
     Floats power;
-    load(power, values + at);
+    load(power, values + at * kLanes);
     power = (power - best) * scale;
     kMaximum(power, Floats{} - 64);
     const Floats whole = power + kRound;
-    const Floats f = power - (whole - kRound);
+    fractions[at] = power - (whole - kRound);
+    exponents[at] = reinterpret_cast<Words>(whole) << 23;
+  }
+  Floats sum = {};
+  for (size_t at = 0; at < kVectors; ++at) {
     // A minimax fit of 2^f from -1/2 to 1/2.
-    const Floats fraction =
-        (((0.009582856F * f + 0.05590644F) * f + 0.24024099F) * f + 0.6931242F) * f + 1;
-    Floats weight = reinterpret_cast<Floats>(reinterpret_cast<Words>(fraction) +
-                                             (reinterpret_cast<Words>(whole) << 23));
+    const Floats f = fractions[at];
+    const Floats square = f * f;
+    const Floats mantissa =
+        ((0.009582856F * square + 0.24024099F) + 0.05590644F * f) * square + (0.6931242F * f + 1);
+    Floats weight = reinterpret_cast<Floats>(reinterpret_cast<Words>(mantissa) + exponents[at]);
     weight = weight >= floor ? weight : Floats{};
-    std::memcpy(values + at, &weight, sizeof weight);
+    std::memcpy(values + at * kLanes, &weight, sizeof weight);
     sum += weight;
   }
   return foldLanes(sum, kAdd);

@@ -2,32 +2,20 @@
 
 #include <bit>
 #include <numbers>
-#include <numeric>
 
 namespace rlx {
 namespace {
 
-/// Lighter tokens are never chosen, so whole blocks of them need no exponential. A million of them
-/// together have one chance in a million.
+/// Lighter tokens are never chosen. A million of them together have one chance in a million.
 constexpr float kNegligible = 0x1p-40F;
 
-double totalOf(std::span<const float> sums) {
-  return std::accumulate(sums.begin(), sums.end(), 0.0);
-}
-
-/// Walks `count` weights until they pass `target`, and leaves in it how far into the last it lies.
-/// If rounding makes them fall short, the last that is not zero is taken.
-template <class WeightAt> size_t walk(size_t count, double &target, WeightAt weightAt) {
-  size_t last = 0;
-  for (size_t index = 0; index < count; ++index) {
-    const float weight = weightAt(index);
-    if (target < weight)
-      return index;
-    target -= weight;
-    last = weight > 0 ? index : last;
-  }
-  target = kInfinity;
-  return last;
+/// The last index whose edge is at most `target`. Random targets would defeat a search that
+/// branches.
+size_t findShare(std::span<const double> edges, double target) {
+  size_t first = 0;
+  for (size_t count = edges.size(); count > 1; count -= count / 2)
+    first += count / 2 * (edges[first + count / 2] <= target);
+  return first;
 }
 
 } // namespace
@@ -37,8 +25,8 @@ Draw::Draw(const SamplingOptions &options, size_t tokenLimit)
                                                  std::numeric_limits<float>::max()))),
       topP_(options.topP), minP_(std::max(options.minP, kNegligible)),
       random_(options.seed ? *options.seed : std::random_device()()) {
-  peaks_.reserve(Blocks::countFor(Blocks::countFor(tokenLimit)) * kBlockSize);
-  sums_.reserve(Blocks::countFor(tokenLimit));
+  summaries_.reserve(Blocks::countFor(tokenLimit));
+  edges_.reserve(Blocks::countFor(tokenLimit) + 1);
 }
 
 float Draw::Ahead::floorAt(size_t other) const {
@@ -46,66 +34,103 @@ float Draw::Ahead::floorAt(size_t other) const {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(weight) + (other >= index));
 }
 
-double Draw::weigh(Blocks &blocks, std::span<const float> maxima, float best, float floor) {
-  peaks_.assign(maxima.begin(), maxima.end());
-  peaks_.resize(Blocks::countFor(maxima.size()) * kBlockSize, -kInfinity);
-  for (size_t at = 0; at < peaks_.size(); at += kBlockSize)
-    weighBlock(Block(&peaks_[at], kBlockSize), best, scale_, floor);
-
-  sums_.resize(blocks.size());
-  for (size_t index = 0; index < blocks.size(); ++index)
-    sums_[index] = peaks_[index] > 0 ? weighBlock(blocks[index], best, scale_, floor) : 0;
-  return totalOf(sums_);
+void Draw::summarize(std::span<const float> maxima) {
+  summaries_.resize(maxima.size());
+  edges_.resize(maxima.size() + 1);
+  std::array<float, kBlockSize> peaks{};
+  double edge = 0;
+  for (size_t block = 0; block < maxima.size(); ++block) {
+    if (block % kBlockSize == 0) {
+      peaks.fill(-kInfinity);
+      std::copy_n(&maxima[block], std::min(kBlockSize, maxima.size() - block), peaks.begin());
+      weighBlock(peaks, best_, scale_, kNegligible);
+    }
+    const float peak = peaks[block % kBlockSize];
+    summaries_[block] = {peak, peak * kBlockSize, false};
+    edges_[block + 1] = edge += peak >= minP_ ? peak * kBlockSize : 0;
+  }
 }
 
-double Draw::narrow(Blocks &blocks, const Ahead &allowed) {
-  for (size_t index = 0; index < blocks.size(); ++index) {
-    const size_t begin = index * kBlockSize;
-    if (peaks_[index] < allowed.floorAt(begin)) {
-      sums_[index] = 0;
+float Draw::weigh(Blocks &blocks, size_t block) {
+  Summary &summary = summaries_[block];
+  if (!summary.weighed && summary.peak > 0) {
+    summary.total = weighBlock(blocks[block], best_, scale_, kNegligible);
+    summary.weighed = true;
+  }
+  return summary.total;
+}
+
+float Draw::sumAhead(Blocks &blocks, size_t block, const Ahead &ahead) {
+  const size_t begin = block * kBlockSize;
+  if (summaries_[block].peak < ahead.floorAt(begin))
+    return 0;
+  weigh(blocks, block);
+  const Block weights = blocks[block];
+  float sum = sumAtLeast(weights, ahead.floorAt(begin + kBlockSize - 1));
+  if (ahead.index / kBlockSize == block) {
+    const auto ties = std::ranges::count(weights.first(ahead.index - begin), ahead.weight);
+    sum += static_cast<float>(ties) * ahead.weight;
+  }
+  return sum;
+}
+
+// A point that falls in a block's share but past its weights is drawn again. A share is at most
+// kBlockSize times too large, so that is also the most tries that it takes on average.
+size_t Draw::pick(Blocks &blocks, const Ahead &allowed) {
+  while (true) {
+    double target = static_cast<double>(random_() >> 11) * 0x1p-53 * edges_.back();
+    const size_t block = findShare(edges_, target);
+    target -= edges_[block];
+    if (block == blocks.size() || target >= weigh(blocks, block) ||
+        target >= sumAhead(blocks, block, allowed))
       continue;
-    }
-    const Block weights = blocks[index];
-    sums_[index] = sumAtLeast(weights, allowed.floorAt(begin + kBlockSize - 1));
-    if (allowed.index / kBlockSize == index) {
-      const auto ties = std::ranges::count(weights.first(allowed.index - begin), allowed.weight);
-      sums_[index] += static_cast<float>(ties) * allowed.weight;
+    const Block weights = blocks[block];
+    for (size_t at = 0; at < kBlockSize; ++at) {
+      const size_t index = block * kBlockSize + at;
+      target -= weights[at] >= allowed.floorAt(index) ? weights[at] : 0;
+      if (target < 0)
+        return index;
     }
   }
-  return totalOf(sums_);
 }
 
-size_t Draw::pick(Blocks &blocks, const Ahead &allowed, double total) {
-  double target = static_cast<double>(random_() >> 11) * 0x1p-53 * total;
-  const size_t index = walk(sums_.size(), target, [&](size_t at) { return sums_[at]; });
-  const Block weights = blocks[index];
-  const size_t begin = index * kBlockSize;
-  return begin + walk(kBlockSize, target, [&](size_t at) {
-           return weights[at] >= allowed.floorAt(begin + at) ? weights[at] : 0;
-         });
+// Whether `weight` is less than p of the whole. Blocks are weighed, the heavy ones first, until
+// the bounds on the whole settle it.
+bool Draw::isBelowTopP(Blocks &blocks, double weight) {
+  for (const float floor : {kInfinity, 0x1p-8F, 0x1p-14F, 0x1p-20F}) {
+    double least = 0;
+    double most = 0;
+    for (size_t block = 0; block < blocks.size(); ++block) {
+      const Summary &summary = summaries_[block];
+      most += summary.peak >= floor ? weigh(blocks, block) : summary.total;
+      least += summary.weighed ? summary.total : summary.peak;
+    }
+    if (weight < topP_ * least || weight >= topP_ * most)
+      return weight < topP_ * least;
+  }
+  double whole = 0;
+  for (size_t block = 0; block < blocks.size(); ++block)
+    whole += weigh(blocks, block);
+  return weight < topP_ * whole;
 }
 
 // Top-p keeps a token if those ahead of it weigh less than p in all. Rather than sort to find where
-// that ends, this draws a token and tests it in one pass. If it fails, so would all behind it, and
-// the next draw is among those ahead. Each draw is in proportion to the weights over a superset of
-// the kept tokens, so the result is exact, after about 1 + ln(1 / p) draws.
+// that ends, this draws a token and tests it. If it fails, so would all behind it, and the next
+// draw is among those ahead. Each draw is in proportion to the weights over a superset of the kept
+// tokens, so the result is exact, after about 1 + ln(1 / p) draws.
 size_t Draw::choose(Blocks &blocks, std::span<const float> maxima, float best) {
+  best_ = best;
+  summarize(maxima);
   Ahead allowed{minP_, SIZE_MAX};
-  if (topP_ == 1)
-    return pick(blocks, allowed, weigh(blocks, maxima, best, minP_));
-
-  double total = weigh(blocks, maxima, best, kNegligible);
-  const double limit = topP_ * total;
-  if (minP_ > kNegligible)
-    total = narrow(blocks, allowed);
   while (true) {
-    const size_t index = pick(blocks, allowed, total);
-    const float weight = blocks[index / kBlockSize][index % kBlockSize];
-    if (total - weight < limit) // even if all the others are ahead
+    const size_t index = pick(blocks, allowed);
+    if (topP_ == 1)
       return index;
-    allowed = {weight, index};
-    total = narrow(blocks, allowed);
-    if (total < limit || total == 0)
+    allowed = {blocks[index / kBlockSize][index % kBlockSize], index};
+    double ahead = 0;
+    for (size_t block = 0; block < blocks.size(); ++block)
+      edges_[block + 1] = ahead += sumAhead(blocks, block, allowed);
+    if (ahead == 0 || isBelowTopP(blocks, ahead))
       return index;
   }
 }

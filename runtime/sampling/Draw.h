@@ -27,18 +27,31 @@ private:
     float floorAt(size_t other) const;
   };
 
-  double weigh(Blocks &blocks, std::span<const float> maxima, float best, float floor);
-  double narrow(Blocks &blocks, const Ahead &allowed);
-  size_t pick(Blocks &blocks, const Ahead &allowed, double total);
+  /// A token's weight is its probability over the best token's. A block's logits are turned into
+  /// weights only once its peak, the greatest of them, proves not to be enough.
+  struct Summary {
+    float peak;
+    /// No less than the sum of the weights, and once they are known, equal to it.
+    float total;
+    bool weighed;
+  };
+
+  void summarize(std::span<const float> maxima);
+  float weigh(Blocks &blocks, size_t block);
+  float sumAhead(Blocks &blocks, size_t block, const Ahead &ahead);
+  size_t pick(Blocks &blocks, const Ahead &allowed);
+  bool isBelowTopP(Blocks &blocks, double weight);
 
   float scale_;
   float topP_;
   float minP_;
   /// The standard fixes this engine's output, unlike that of the distributions.
   std::mt19937_64 random_;
-  /// By block: its greatest weight, and the sum of the weights that may still be chosen.
-  std::vector<float> peaks_;
-  std::vector<float> sums_;
+  float best_ = 0;
+  std::vector<Summary> summaries_;
+  /// Block b's share of a draw runs from edges_[b] to edges_[b + 1], and is at least the weight of
+  /// its tokens that may still be chosen.
+  std::vector<double> edges_;
 };
 
 } // namespace rlx

@@ -2,6 +2,8 @@
 
 #include "runtime/support/Fail.h"
 
+#include <algorithm>
+
 namespace rlx {
 
 Penalties::Penalties(const SamplingOptions &options, int tokenLimit, std::span<const Token> prompt)
@@ -42,8 +44,12 @@ void Penalties::apply(std::span<float> logits) const {
   for (size_t index = 0; index < tokens_.size(); ++index) {
     const Entry &entry = entries_[index];
     float logit = logits[tokens_[index]] + entry.bias;
-    if (entry.inPrompt || entry.generated > 0)
-      logit = logit < 0 ? logit * repetition_ : logit / repetition_;
+    if (entry.inPrompt || entry.generated > 0) {
+      // A branch on the logit's sign would be mispredicted half of the time.
+      const float times = logit * repetition_;
+      const float over = logit / repetition_;
+      logit = repetition_ > 1 ? std::min(times, over) : std::max(times, over);
+    }
     if (entry.generated > 0)
       logit -= presence_ + frequency_ * static_cast<float>(entry.generated);
     logits[tokens_[index]] = logit;

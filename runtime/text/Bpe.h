@@ -52,7 +52,8 @@ private:
 
   std::vector<Token> &out_;
   std::vector<Symbol> symbols_;
-  /// A heap of rank << 32 | left symbol, least first. An entry is stale if the symbol's rank differs.
+  /// A heap of rank << 32 | left symbol, least first. An entry is stale if the symbol's rank
+  /// differs.
   std::vector<uint64_t> queue_;
   std::string spelled_;
 };

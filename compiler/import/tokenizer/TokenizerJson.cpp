@@ -205,7 +205,8 @@ void readMetaspace(const Json &part, TokenizerSpec &spec) {
     steps.push_back(
         {.kind = scheme == "first" ? Kind::EnsureFirstPrefix : Kind::EnsurePrefix, .text = space});
   if (valueOr(part, "split", true))
-    steps.push_back({.kind = Kind::Split, .pattern = space, .delimiter = Delimiter::MergedWithNext});
+    steps.push_back(
+        {.kind = Kind::Split, .pattern = space, .delimiter = Delimiter::MergedWithNext});
 }
 
 void readPreTokenizer(const Json &root, TokenizerSpec &spec) {
