@@ -1,13 +1,12 @@
 #pragma once
 
+#include "rlx/TextCodec.h"
+
 #include <filesystem>
-#include <map>
-#include <string>
 
 namespace rlxc {
 
-/// Named blobs that a plan carries beside its code and weights.
-using Assets = std::map<std::string, std::string, std::less<>>;
+using Assets = rlx::Assets;
 
 /// The tokenizer, chat template, stop tokens and sampling defaults of the checkpoint at `model`,
 /// in the form that the runtime reads. It needs no weights. What the checkpoint lacks is left out.

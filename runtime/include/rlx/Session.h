@@ -84,6 +84,11 @@ public:
                       const GenerateOptions &options = {});
 
 private:
+  friend class Chat;
+  /// `newText` drops the space that some tokenizers put at the start of a text.
+  Generation run(std::span<const Token> prompt, const TextCallback &onText,
+                 const GenerateOptions &options, bool newText);
+
   Model model_;
   Sequence sequence_;
 };

@@ -45,6 +45,7 @@ public:
                                 std::string_view name = "the request") const;
 
 private:
+  friend class Chat;
   friend class Model;
   friend class Session;
   struct State;

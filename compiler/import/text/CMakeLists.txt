@@ -1,0 +1,4 @@
+rlx_library(rlxc_text_assets
+  SOURCES FolderText.cpp TextAssets.cpp
+  PUBLIC rlxc_tokenizer
+  PRIVATE rlx_chat rlx_generation rlx_json)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "compiler/import/TextAssets.h"
+#include "compiler/import/tokenizer/TokenizerSpec.h"
+#include "runtime/generation/TextSettings.h"
+
+#include <optional>
+
+namespace rlxc {
+
+/// What a checkpoint says about text, whatever its format.
+struct TextDescription {
+  std::optional<TokenizerSpec> tokenizer;
+  /// Only what the files state. The rest is worked out by packTextAssets().
+  rlx::TextSettings settings;
+  /// Prompts start with the template's bos_token even if the tokenizer adds none.
+  bool wantsBos = false;
+};
+
+/// Reads the JSON files and templates of a Hugging Face folder.
+TextDescription readFolderText(const std::filesystem::path &folder);
+
+/// Settles the BOS, adds the EOS and the end of a chat turn to the stop tokens, and packs it all.
+Assets packTextAssets(TextDescription description);
+
+} // namespace rlxc

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "rlx/TextCodec.h"
+#include "runtime/generation/TextSettings.h"
+#include "runtime/text/Tokenizer.h"
+
+#include <optional>
+
+namespace rlx {
+
+struct TextCodec::State {
+  /// Either asset may be empty. `owner` keeps their bytes alive.
+  State(std::string name, std::shared_ptr<const void> owner, Bytes tokenizerAsset,
+        Bytes settingsAsset);
+
+  // These fail, and say what to do, if the checkpoint had none.
+  const Tokenizer &requireTokenizer() const;
+  const ChatTemplate &requireChatTemplate() const;
+
+  /// Puts the BOS in front if the model wants one and it is not there yet.
+  std::vector<Token> asPrompt(std::vector<Token> tokens) const;
+
+  std::string name;
+  std::shared_ptr<const void> owner;
+  std::optional<Tokenizer> tokenizer;
+  TextSettings settings;
+};
+
+} // namespace rlx

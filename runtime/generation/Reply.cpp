@@ -1,0 +1,48 @@
+#include "runtime/generation/Reply.h"
+
+namespace rlx {
+
+Reply::Reply(std::optional<TextStream> stream, const std::set<Token> &stopTokens, size_t room,
+             const TextCallback &onText, const GenerateOptions &options)
+    : stream_(std::move(stream)), stopStrings_(options.stopStrings),
+      stopTokens_(options.ignoreStopTokens ? nullptr : &stopTokens), onText_(onText),
+      limit_(std::min(room, options.maxTokens.value_or(room))) {
+  // Enough for all but very long replies, so that their steps allocate nothing.
+  const size_t expected = std::min<size_t>(limit_, 32768);
+  result_.tokens.reserve(expected);
+  result_.text.reserve(8 * expected);
+}
+
+void Reply::add(Token token) {
+  result_.tokens.push_back(token);
+  if (stopTokens_ && stopTokens_->contains(token))
+    reason_ = FinishReason::Stop;
+  else
+    emit(stream_ ? stopStrings_.push(stream_->push(token)) : "");
+}
+
+bool Reply::poll() {
+  emit("");
+  return !reason_;
+}
+
+void Reply::emit(std::string_view piece) {
+  result_.text += piece;
+  if (!onText_(piece))
+    reason_ = FinishReason::Cancelled;
+  else if (stopStrings_.stopped())
+    reason_ = FinishReason::Stop;
+}
+
+Generation Reply::finish() && {
+  if (stream_ && reason_ != FinishReason::Cancelled && !stopStrings_.stopped()) {
+    std::string rest(stopStrings_.push(stream_->finish()));
+    rest += stopStrings_.finish();
+    if (!rest.empty())
+      emit(rest);
+  }
+  result_.finishReason = reason_.value_or(FinishReason::Length);
+  return std::move(result_);
+}
+
+} // namespace rlx

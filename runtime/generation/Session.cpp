@@ -1,0 +1,107 @@
+#include "rlx/Session.h"
+
+#include "runtime/core/Abi.h"
+#include "runtime/generation/CodecState.h"
+#include "runtime/generation/Reply.h"
+#include "runtime/sampling/Sampler.h"
+#include "runtime/support/Fail.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace rlx {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double secondsBetween(Clock::time_point from, Clock::time_point to) {
+  return std::chrono::duration<double>(to - from).count();
+}
+
+void checkPrompt(std::span<const Token> prompt, const PlanInfo &info) {
+  if (prompt.empty())
+    fail("the prompt is empty, and the model needs at least one token to continue");
+  if (prompt.size() > static_cast<size_t>(info.context))
+    fail("the prompt has {} tokens, but the context holds at most {}. Shorten it.", prompt.size(),
+         info.context);
+  for (const Token token : prompt)
+    if (token < 0 || token >= info.vocabularySize)
+      fail("the prompt has the token id {}, but the model's ids go from 0 to {}", token,
+           info.vocabularySize - 1);
+}
+
+/// Keeps what the sequence shares with the prompt, but for the last token, whose logits are needed.
+size_t rewindToCommonPrefix(Sequence &sequence, std::span<const Token> prompt) {
+  const size_t common = std::ranges::mismatch(prompt, sequence.tokens()).in1 - prompt.begin();
+  return sequence.rewind(std::min(common, prompt.size() - 1));
+}
+
+/// Leaves the logits that follow `tokens`, unless the reply is cancelled between two steps.
+void prefill(Sequence &sequence, std::span<const Token> tokens, std::span<float> logits,
+             Reply &reply) {
+  for (; std::ssize(tokens) > abi::kStepRows; tokens = tokens.subspan(abi::kStepRows)) {
+    sequence.append(tokens.first(abi::kStepRows));
+    if (!reply.poll())
+      return;
+  }
+  sequence.append(tokens, logits);
+  // The next turn starts from about here if the template rewrites this reply.
+  sequence.keepReturnPoint();
+}
+
+/// The decode loop. `logits` are those that follow the sequence. The last token is not fed.
+void decode(Sequence &sequence, std::span<float> logits, Sampler &sampler, Reply &reply) {
+  while (reply.room() > 0) {
+    const Token token = sampler.sample(logits);
+    reply.add(token);
+    if (reply.room() > 0)
+      sequence.append({&token, 1}, logits);
+  }
+}
+
+} // namespace
+
+Generation Session::generate(std::string_view prompt, const TextCallback &onText,
+                             const GenerateOptions &options) {
+  const TextCodec::State &codec = *model_.codec().state_;
+  return generate(codec.asPrompt(codec.requireTokenizer().encode(prompt)), onText, options);
+}
+
+Generation Session::generate(std::span<const Token> prompt, const TextCallback &onText,
+                             const GenerateOptions &options) {
+  return run(prompt, onText, options, /*newText=*/false);
+}
+
+Generation Session::run(std::span<const Token> prompt, const TextCallback &onText,
+                        const GenerateOptions &options, bool newText) {
+  const PlanInfo &info = model_.plan().info();
+  const TextCodec::State &codec = *model_.codec().state_;
+  checkPrompt(prompt, info);
+
+  int tokenLimit = info.vocabularySize;
+  std::optional<TextStream> stream;
+  if (codec.tokenizer || !options.stopStrings.empty()) {
+    stream.emplace(codec.requireTokenizer(), DecodeOptions{.continuation = !newText});
+    tokenLimit = std::min(tokenLimit, codec.tokenizer->size());
+  }
+  Sampler sampler(options.sampling ? *options.sampling : codec.settings.sampling, tokenLimit,
+                  prompt);
+  Reply reply(std::move(stream), codec.settings.stopTokens, info.context - prompt.size(), onText,
+              options);
+  std::vector<float> logits(info.vocabularySize);
+
+  const Clock::time_point start = Clock::now();
+  const size_t cached = rewindToCommonPrefix(sequence_, prompt);
+  prefill(sequence_, prompt.subspan(cached), logits, reply);
+  const Clock::time_point prefilled = Clock::now();
+  decode(sequence_, logits, sampler, reply);
+
+  Generation result = std::move(reply).finish();
+  result.promptTokens = prompt.size();
+  result.cachedTokens = cached;
+  result.promptSeconds = secondsBetween(start, prefilled);
+  result.decodeSeconds = secondsBetween(prefilled, Clock::now());
+  return result;
+}
+
+} // namespace rlx
