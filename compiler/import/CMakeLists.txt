@@ -1,4 +1,6 @@
 rlx_library(rlxc_import
-  SOURCES Checkpoint.cpp WeightFiles.cpp
+  SOURCES Checkpoint.cpp CheckpointFiles.cpp
   PUBLIC rlx_json
   PRIVATE rlx_tensors)
+
+add_subdirectory(hub)

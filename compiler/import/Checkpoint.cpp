@@ -1,6 +1,6 @@
 #include "compiler/import/Checkpoint.h"
 
-#include "compiler/import/WeightFiles.h"
+#include "compiler/import/CheckpointFiles.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 #include "runtime/tensors/Safetensors.h"

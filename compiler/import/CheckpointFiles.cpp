@@ -1,11 +1,15 @@
-#include "compiler/import/WeightFiles.h"
+#include "compiler/import/CheckpointFiles.h"
 
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 
+#include <set>
+
+namespace fs = std::filesystem;
+
 namespace rlxc {
 
-std::map<std::string, std::string> readShardIndex(const std::filesystem::path &index) {
+std::map<std::string, std::string> readShardIndex(const fs::path &index) {
   const rlx::Json root = rlx::readJsonObject(index);
   const auto list = root.find("weight_map");
   if (list == root.end() || !list->is_object() || list->empty())
@@ -21,6 +25,26 @@ std::map<std::string, std::string> readShardIndex(const std::filesystem::path &i
     shards.emplace(tensor, shard);
   }
   return shards;
+}
+
+std::vector<std::string> shardNames(const fs::path &index) {
+  std::set<std::string> names;
+  for (const auto &[tensor, shard] : readShardIndex(index))
+    names.insert(shard);
+  return {names.begin(), names.end()};
+}
+
+std::vector<fs::path> checkpointFiles(const fs::path &model) {
+  std::error_code ignored;
+  if (!fs::is_directory(model, ignored))
+    return {model};
+  std::vector<fs::path> files = {model / kWeightsFile, model / kShardIndexFile};
+  if (!fs::exists(model / kWeightsFile, ignored) && fs::exists(model / kShardIndexFile, ignored))
+    for (const std::string &shard : shardNames(model / kShardIndexFile))
+      files.push_back(model / shard);
+  for (const char *name : kDescriptionFiles)
+    files.push_back(model / name);
+  return files;
 }
 
 void failWithoutWeights(const std::string &model, bool hasPickles) {

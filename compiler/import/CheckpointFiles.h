@@ -3,8 +3,15 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace rlxc {
+
+/// All that is read from a Hugging Face folder besides the weights. Any of them may be absent.
+inline constexpr const char *kDescriptionFiles[] = {
+    "config.json",           "generation_config.json",  "tokenizer.json",
+    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+    "chat_template.json"};
 
 /// A folder holds its weights in this file, or else in the shards that the index lists.
 inline constexpr const char *kWeightsFile = "model.safetensors";
@@ -14,6 +21,12 @@ inline constexpr const char *kPickleFiles[] = {"pytorch_model.bin", "pytorch_mod
 
 /// The shard of each tensor. Shards are plain file names, so they stay in the index's folder.
 std::map<std::string, std::string> readShardIndex(const std::filesystem::path &index);
+
+/// The shards that `index` names, each once.
+std::vector<std::string> shardNames(const std::filesystem::path &index);
+
+/// The files that a plan of `model` depends on, by being there or by being absent.
+std::vector<std::filesystem::path> checkpointFiles(const std::filesystem::path &model);
 
 /// Says that `model` has no weights that can be read, and what to do.
 [[noreturn]] void failWithoutWeights(const std::string &model, bool hasPickles);

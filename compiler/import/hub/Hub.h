@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace rlxc {
+
+struct FetchOptions {
+  /// Without them, only the config's and the tokenizer's files are fetched.
+  bool weights = true;
+  /// Told how much of a file is there, when its download starts and as it goes on.
+  std::function<void(const std::string &file, uint64_t done, uint64_t total)> progress =
+      [](const std::string &, uint64_t, uint64_t) {};
+  /// Told what the user should know, such as that a cached copy stands in for the hub's.
+  std::function<void(const std::string &text)> note = [](const std::string &) {};
+};
+
+/// Where the checkpoint that a user named is: `model` itself if there is such a path, else the
+/// snapshot of the hub id "owner/name" in the Hugging Face cache, brought up to date.
+std::filesystem::path locateModel(const std::string &model, const FetchOptions &options = {});
+
+} // namespace rlxc
