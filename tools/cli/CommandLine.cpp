@@ -1,0 +1,280 @@
+// The flags of every command. They share a file because CLI11 is slow to compile.
+
+#include "tools/cli/Commands.h"
+#include "tools/cli/Console.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <fmt/core.h>
+
+#include <charconv>
+#include <limits>
+
+namespace rlxc::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+template <class T> bool parseNumber(std::string_view text, T &value) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+/// A whole number in a range. CLI11's own conversion would take 010 for 8, and wrap -1 around.
+template <class T = int, class Target>
+CLI::Option *addCount(CLI::App &command, const std::string &name, Target &target, T least,
+                      const std::string &help, T most = std::numeric_limits<T>::max()) {
+  const CLI::callback_t store = [=, &target](const CLI::results_t &words) {
+    T value = 0;
+    if (!parseNumber(words.back(), value) || value < least || value > most)
+      throw UsageError(fmt::format("{} must be a whole number from {} to {}, not '{}'", name, least,
+                                   most, words.back()));
+    target = value;
+    return true;
+  };
+  return command.add_option(name, store, help)->type_name("N");
+}
+
+CLI::Option *addReal(CLI::App &command, const std::string &name, std::optional<float> &target,
+                     const std::string &help) {
+  const CLI::callback_t store = [=, &target](const CLI::results_t &words) {
+    if (!parseNumber(words.back(), target.emplace()))
+      throw UsageError(fmt::format("{} must be a number, not '{}'", name, words.back()));
+    return true;
+  };
+  return command.add_option(name, store, help)->type_name("X");
+}
+
+/// Text as it was given, where CLI11 would take an empty word for an absent one.
+template <class Target>
+CLI::Option *addText(CLI::App &command, const std::string &name, const std::string &type,
+                     Target &target, const std::string &help) {
+  const CLI::callback_t store = [&target](const CLI::results_t &words) {
+    target = words.back();
+    return true;
+  };
+  return command.add_option(name, store, help)->type_name(type);
+}
+
+/// A flag that may be given many times, with one word each.
+CLI::Option *addRepeated(CLI::App &command, const std::string &name, const std::string &type,
+                         const std::function<void(const std::string &)> &take,
+                         const std::string &help) {
+  const CLI::callback_t store = [take](const CLI::results_t &words) {
+    std::ranges::for_each(words, take);
+    return true;
+  };
+  return command.add_option(name, store, help + "; may be repeated")->type_name(type)->take_all();
+}
+
+void addThreads(CLI::App &command, int &threads) {
+  addCount(command, "--threads", threads, 1, "Default: every processor that this process may use",
+           kMaxThreads);
+}
+
+void addPlan(CLI::App &command, std::string &plan) {
+  addText(command, "PLAN", "", plan, "A plan from `rlxc compile`")->required();
+}
+
+void addPlanOrModel(CLI::App &command, std::string &model, const Toolchain *toolchain) {
+  if (toolchain)
+    addText(command, "MODEL", "", model, "A plan, a Hugging Face folder or a hub id")->required();
+  else
+    addPlan(command, model);
+}
+
+void addPlanChoices(CLI::App &command, std::string &precision, int &context,
+                    const Toolchain &toolchain) {
+  addText(command, "--precision", "", precision, "Default: the checkpoint's own weight values")
+      ->check(CLI::IsMember(toolchain.precisions));
+  addCount(command, "--context", context, 1,
+           "The most tokens in a text. Default: the model's limit");
+}
+
+void addSampling(CLI::App &command, SamplingFlags &flags) {
+  auto addBias = [&flags](const std::string &word) {
+    const size_t equals = word.find('=');
+    rlx::Token token = 0;
+    if (equals == std::string::npos || !parseNumber(word.substr(0, equals), token) ||
+        !parseNumber(word.substr(equals + 1), flags.logitBias[token]))
+      throw UsageError(fmt::format("--logit-bias must be ID=X, as in 13=-2.5, not '{}'", word));
+  };
+  for (CLI::Option *option : {
+           addReal(command, "--temperature", flags.temperature, "Divides the logits; 0 is greedy"),
+           addCount(command, "--top-k", flags.topK, 0, "Keeps the N best tokens; 0 keeps all"),
+           addReal(command, "--top-p", flags.topP, "Keeps the best tokens up to this probability"),
+           addReal(command, "--min-p", flags.minP, "Drops tokens under X times the best's chance"),
+           addReal(command, "--repetition-penalty", flags.repetitionPenalty,
+                   "Weakens tokens of the prompt and reply by this factor; 1 is off"),
+           addReal(command, "--presence-penalty", flags.presencePenalty,
+                   "Is taken from the logits of tokens in the reply"),
+           addReal(command, "--frequency-penalty", flags.frequencyPenalty,
+                   "The same, for each time that they appear"),
+           addRepeated(command, "--logit-bias", "ID=X", addBias,
+                       "Adds X to a token's logit, where -inf bans it"),
+           addCount<uint64_t>(command, "--seed", flags.seed, 0, "Makes sampling repeatable"),
+       })
+    option->group("Sampling (the checkpoint gives the defaults)");
+}
+
+void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &toolchain) {
+  CLI::App &command = *app.add_subcommand("compile", "Compile a model to a plan");
+  addText(command, "MODEL", "", arguments.model, "A Hugging Face folder or a hub id")->required();
+  addText(command, "-o,--output", "FILE", arguments.output, "Where to write the plan");
+  addPlanChoices(command, arguments.precision, arguments.context, toolchain);
+  addText(command, "--target", "T", arguments.target,
+          "host (the default), x86-64-v3, x86-64-v4, an LLVM processor name, or a comma list");
+  addText(command, "--emit", "", arguments.emit,
+          "Write this stage as text instead, to standard output if there is no -o")
+      ->check(CLI::IsMember(toolchain.stages));
+  addThreads(command, arguments.threads);
+  command.footer("Example: rlxc compile HuggingFaceTB/SmolLM2-135M-Instruct -o smollm2.rlx");
+  command.callback([&] { toolchain.compile(arguments); });
+}
+
+void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) {
+  CLI::App &command = *app.add_subcommand("run", "Answer a prompt, or chat");
+  addPlanOrModel(command, arguments.model, toolchain);
+  addText(command, "PROMPT", "", arguments.prompt,
+          "Without it: what is piped in, or on a terminal a chat");
+  CLI::Option *raw =
+      command.add_flag("--raw", arguments.raw, "Continue the prompt, with no chat template");
+  addText(command, "--system", "TEXT", arguments.system, "A system message")->excludes(raw);
+  addCount(command, "--max-tokens", arguments.maxTokens, 0,
+           "The longest reply. Default: until the model stops or the context is full");
+  auto addStop = [&arguments](const std::string &text) {
+    if (text.empty())
+      throw UsageError("--stop must not be empty");
+    arguments.stopStrings.push_back(text);
+  };
+  addRepeated(command, "--stop", "TEXT", addStop, "End the reply before this text");
+  command.add_flag("--stats", arguments.stats, "Report token counts and speeds after a reply");
+  addThreads(command, arguments.threads);
+  if (toolchain) {
+    addPlanChoices(command, arguments.precision, arguments.context, *toolchain);
+    command.footer("A folder or hub id is compiled once, into ~/.cache/rlxc.");
+  }
+  addSampling(command, arguments.sampling);
+  command.callback([&arguments, toolchain] { runCommand(arguments, toolchain); });
+}
+
+void addEval(CLI::App &app, EvalArguments &arguments) {
+  CLI::App &command = *app.add_subcommand("eval", "Run tensors through a plan, with no tokenizer");
+  addPlan(command, arguments.plan);
+  addText(command, "-i,--input", "FILE", arguments.input,
+          "Safetensors with input_ids, I32 or I64 [T]")
+      ->required();
+  addText(command, "-o,--output", "FILE", arguments.output,
+          "Safetensors to write, with logits, F32 [T, vocabulary]")
+      ->required();
+  addCount(command, "--chunk", arguments.chunk, 1, "Feed at most N tokens at a time");
+  addCount(command, "--generate", arguments.generate, 0,
+           "Write tokens, I32 [N], instead: greedy, and not stopping at the end of text");
+  addThreads(command, arguments.threads);
+  command.callback([&] { evalCommand(arguments); });
+}
+
+void addTokenize(CLI::App &app, TokenizeArguments &arguments, const Toolchain *toolchain) {
+  CLI::App &command = *app.add_subcommand("tokenize", "Print the token ids of a text or a chat");
+  addPlanOrModel(command, arguments.model, toolchain);
+  CLI::Option *file = addText(command, "--file", "FILE", arguments.file,
+                              "Text, taken byte for byte; - is standard input");
+  CLI::Option *chat =
+      addText(command, "--chat", "FILE", arguments.chat,
+              R"(JSON: {"messages": [...], "tools": [...], "chat_template_kwargs": {...}})")
+          ->excludes(file);
+  command.add_flag("--render", arguments.render, "Print the chat template's text instead")
+      ->needs(chat);
+  command.callback([&arguments, toolchain] { tokenizeCommand(arguments, toolchain); });
+}
+
+void addBench(CLI::App &app, BenchArguments &arguments) {
+  CLI::App &command = *app.add_subcommand("bench", "Measure a plan's speed");
+  addPlan(command, arguments.plan);
+  auto addWithDefault = [&](const char *name, int &value, int least, std::string_view help) {
+    addCount(command, name, value, least, fmt::format("{}. Default: {}", help, value));
+  };
+  addWithDefault("--prefill", arguments.prefill, 0, "Tokens in the prompt, or 0 to skip it");
+  addWithDefault("--decode", arguments.decode, 0, "Tokens to decode, or 0 to skip it");
+  addWithDefault("--depth", arguments.depth, 0, "Tokens in the cache before decoding");
+  addWithDefault("--repeat", arguments.repeat, 1, "Runs to average, after one to warm up");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  addThreads(command, arguments.threads);
+  addSampling(command, arguments.sampling);
+  command.callback([&] { benchCommand(arguments); });
+}
+
+void addInspect(CLI::App &app, InspectArguments &arguments) {
+  CLI::App &command = *app.add_subcommand("inspect", "Describe a plan, without running its code");
+  addPlan(command, arguments.plan);
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  command.add_flag("--check", arguments.check, "Also compare the weights with their checksums");
+  command.callback([&] { inspectCommand(arguments); });
+}
+
+/// Returns the exit status, unless it throws.
+int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
+  const std::string name = toolchain ? "rlxc" : "rlx";
+  CLI::App app(toolchain ? "Compiles language models ahead of time, and runs them."
+                         : "Runs the plans that rlxc compiles.",
+               name);
+  app.set_version_flag("--version", name + " " RLXC_VERSION);
+  app.require_subcommand(1);
+
+  CompileArguments compile;
+  RunArguments run;
+  EvalArguments eval;
+  TokenizeArguments tokenize;
+  BenchArguments bench;
+  InspectArguments inspect;
+  if (toolchain)
+    addCompile(app, compile, *toolchain);
+  addRun(app, run, toolchain);
+  addEval(app, eval);
+  addTokenize(app, tokenize, toolchain);
+  addBench(app, bench);
+  addInspect(app, inspect);
+  // Set last, as commands would inherit it.
+  app.footer(fmt::format("`{} COMMAND --help` lists a command's options.", name));
+
+  if (argc < 2) {
+    printStatus(app.help());
+    return 2;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp &) {
+    print(app.help());
+  } catch (const CLI::CallForVersion &) {
+    print(app.version() + '\n');
+  } catch (const CLI::ParseError &error) {
+    const std::string_view first = argv[1];
+    if (!app.get_subcommands().empty())
+      throw UsageError(fmt::format("{}. See `{} {} --help`.", error.what(), name,
+                                   app.get_subcommands().front()->get_name()));
+    if (first == "compile")
+      throw UsageError("rlx only runs plans. Use `rlxc compile`.");
+    throw UsageError(fmt::format("'{}' is not a command. See `{} --help`.", first, name));
+  }
+  return 0;
+}
+
+} // namespace
+
+int runCommandLine(int argc, char **argv, const Toolchain *toolchain) {
+  handleFileSignals();
+  try {
+    return parseAndRun(argc, argv, toolchain);
+  } catch (const OutputClosed &) {
+    return 0;
+  } catch (const std::bad_alloc &) {
+    note("error: out of memory");
+    return 1;
+  } catch (const std::exception &error) {
+    note(fmt::format("error: {}", error.what()));
+    return dynamic_cast<const UsageError *>(&error) ? 2 : 1;
+  }
+}
+
+} // namespace rlxc::cli

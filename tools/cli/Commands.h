@@ -1,0 +1,111 @@
+#pragma once
+
+#include "rlx/Model.h"
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace rlxc::cli {
+
+/// A wrong command line, as opposed to a failure in doing what it asks.
+class UsageError : public rlx::Error {
+public:
+  using Error::Error;
+};
+
+/// The sampling options that the user gave.
+struct SamplingFlags {
+  std::map<rlx::Token, float> logitBias;
+  std::optional<float> repetitionPenalty;
+  std::optional<float> presencePenalty;
+  std::optional<float> frequencyPenalty;
+  std::optional<float> temperature;
+  std::optional<int> topK;
+  std::optional<float> topP;
+  std::optional<float> minP;
+  std::optional<uint64_t> seed;
+
+  /// `defaults`, with what the user gave in place. A value out of range is a UsageError.
+  rlx::SamplingOptions over(rlx::SamplingOptions defaults) const;
+};
+
+struct CompileArguments {
+  std::string model;
+  std::string output;
+  std::string precision;
+  std::string target = "host";
+  int context = 0;
+  std::string emit;
+  int threads = 0;
+};
+
+struct RunArguments {
+  std::string model;
+  std::optional<std::string> prompt;
+  bool raw = false;
+  std::optional<std::string> system;
+  std::optional<int> maxTokens;
+  std::vector<std::string> stopStrings;
+  SamplingFlags sampling;
+  bool stats = false;
+  int threads = 0;
+  /// How to compile a model that is not yet a plan.
+  std::string precision;
+  int context = 0;
+};
+
+struct EvalArguments {
+  std::string plan;
+  std::string input;
+  std::string output;
+  std::optional<int> chunk;
+  std::optional<int> generate;
+  int threads = 0;
+};
+
+struct TokenizeArguments {
+  std::string model;
+  std::optional<std::string> file;
+  std::optional<std::string> chat;
+  bool render = false;
+};
+
+struct BenchArguments {
+  std::string plan;
+  int prefill = 512;
+  int decode = 64;
+  int depth = 0;
+  int repeat = 5;
+  SamplingFlags sampling;
+  bool json = false;
+  int threads = 0;
+};
+
+struct InspectArguments {
+  std::string plan;
+  bool json = false;
+  bool check = false;
+};
+
+/// What rlxc has and rlx lacks. The commands take a null pointer to it in rlx.
+struct Toolchain {
+  std::vector<std::string> precisions;
+  std::vector<std::string> stages;
+  void (*compile)(const CompileArguments &);
+  rlx::Model (*loadCachedPlan)(const RunArguments &);
+  rlx::TextCodec (*readCodec)(const std::string &model);
+};
+
+void compileCommand(const CompileArguments &arguments);
+void runCommand(const RunArguments &arguments, const Toolchain *toolchain);
+void evalCommand(const EvalArguments &arguments);
+void tokenizeCommand(const TokenizeArguments &arguments, const Toolchain *toolchain);
+void benchCommand(const BenchArguments &arguments);
+void inspectCommand(const InspectArguments &arguments);
+
+/// Does what the command line asks, and returns the exit status.
+int runCommandLine(int argc, char **argv, const Toolchain *toolchain);
+
+} // namespace rlxc::cli

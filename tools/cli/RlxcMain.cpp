@@ -1,0 +1,11 @@
+#include "tools/cli/Models.h"
+
+int main(int argc, char **argv) {
+  using namespace rlxc::cli;
+  const Toolchain toolchain{.precisions = rlxc::precisionNames(),
+                            .stages = rlxc::stageNames(),
+                            .compile = compileCommand,
+                            .loadCachedPlan = loadCachedPlan,
+                            .readCodec = readCodec};
+  return runCommandLine(argc, argv, &toolchain);
+}
