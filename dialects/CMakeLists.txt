@@ -36,5 +36,7 @@ target_precompile_headers(rlxc_mlir_headers PRIVATE
 function(rlx_use_hir target)
   target_link_libraries(${target} PUBLIC rlxc_hir)
   target_compile_options(${target} PRIVATE -O1)
+  # Clang refuses headers that were precompiled with -fPIC in a program's -fPIE code.
+  target_compile_options(${target} PRIVATE $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-fPIC>)
   target_precompile_headers(${target} REUSE_FROM rlxc_mlir_headers)
 endfunction()

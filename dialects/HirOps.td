@@ -105,7 +105,8 @@ def Hir_RotationOp : Hir_Op<"rotation"> {
   let description = [{ Each angle is rounded to f32 first, as it was in training. }];
   let arguments = (ins Hir_RowsType:$rows, DenseF32ArrayAttr:$frequencies);
   let results = (outs Hir_PlainRows:$result);
-  let assemblyFormat = "$rows $frequencies attr-dict `:` type($result)";
+  // The short form of an array prints too few digits to be read back exactly.
+  let assemblyFormat = "$rows qualified($frequencies) attr-dict `->` type($result)";
 }
 
 def Hir_RopeOp : Hir_Op<"rope", [AllTypesMatch<["input", "result"]>]> {
