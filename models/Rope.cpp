@@ -9,7 +9,7 @@ namespace {
 enum class Scaling { None, Linear, Llama3 };
 
 /// The first of the source's objects that sets `key`, or else `otherwise`.
-const Config &holder(const RopeSource &source, std::string_view key, const Config &otherwise) {
+Config holder(const RopeSource &source, std::string_view key, const Config &otherwise) {
   for (const Config &object : source.objects)
     if (object.isSet(key))
       return object;
@@ -28,7 +28,7 @@ Scaling readScaling(const RopeSource &source) {
         return object.choice<Scaling>(
             key,
             {{"default", Scaling::None}, {"linear", Scaling::Linear}, {"llama3", Scaling::Llama3}});
-  const Config &object = holder(source, "factor", source.objects.back());
+  const Config object = holder(source, "factor", source.objects.back());
   if (object.number("factor", 1) != 1)
     object.reject("factor", "names no rope_type that says how to apply it");
   return Scaling::None;
@@ -60,7 +60,7 @@ void scaleAsLlama3(std::vector<float> &frequencies, const RopeSource &source, do
 
 std::vector<float> ropeFrequencies(const Config &config, const RopeSource &source, int64_t headSize,
                                    int64_t context) {
-  const Config &partial = holder(source, "partial_rotary_factor", config);
+  const Config partial = holder(source, "partial_rotary_factor", config);
   if (partial.numberOrNull("partial_rotary_factor", 1).value_or(1) != 1)
     partial.reject("partial_rotary_factor", "this model turns whole heads, so it must be 1");
   if (config.flag("rope_interleaved", false))
