@@ -86,7 +86,7 @@ void addPlanOrModel(CLI::App &command, std::string &model, const Toolchain *tool
 
 void addPlanChoices(CLI::App &command, std::string &precision, int &context,
                     const Toolchain &toolchain) {
-  addText(command, "--precision", "", precision, "Default: the checkpoint's own weight values")
+  addText(command, "--precision", "P", precision, "Default: the checkpoint's own weight values")
       ->check(CLI::IsMember(toolchain.precisions));
   addCount(command, "--context", context, 1,
            "The most tokens in a text. Default: the model's limit");
@@ -125,7 +125,7 @@ void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &too
   addPlanChoices(command, arguments.precision, arguments.context, toolchain);
   addText(command, "--target", "T", arguments.target,
           "host (the default), x86-64-v3, x86-64-v4, an LLVM processor name, or a comma list");
-  addText(command, "--emit", "", arguments.emit,
+  addText(command, "--emit", "STAGE", arguments.emit,
           "Write this stage as text instead, to standard output if there is no -o")
       ->check(CLI::IsMember(toolchain.stages));
   addThreads(command, arguments.threads);

@@ -63,7 +63,7 @@ public:
     const std::string commit = lastCommit();
     if (!isPlainName(commit))
       return std::nullopt;
-    const fs::path snapshot = folder_ / "snapshots" / commit;
+    fs::path snapshot = folder_ / "snapshots" / commit;
     auto has = [&](const std::string &name) { return isPresent(snapshot / name); };
     auto hasWeights = [&] {
       return has(kWeightsFile) ||
