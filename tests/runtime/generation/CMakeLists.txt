@@ -1,3 +1,3 @@
 rlx_test(generation-test
-  SOURCES TextAssetsTest.cpp
-  LINK rlx_generation rlxc_text_assets)
+  SOURCES SessionTest.cpp TextAssetsTest.cpp
+  LINK rlx_generation rlxc_compiler rlxc_text_assets)

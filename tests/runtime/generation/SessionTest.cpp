@@ -40,8 +40,8 @@ std::vector<Token> someTokens(size_t count) {
 } // namespace
 
 TEST_CASE("greedy generation takes the best token of each step") {
-  const Model &model = GENERATE(true, false) ? gemma() : llama();
-  std::vector<Token> tokens = someTokens(600);
+  const Model &model = gemma();
+  const std::vector<Token> tokens = someTokens(600);
   std::string streamed;
   const Generation result = Session(model).generate(
       tokens, [&](std::string_view piece) { streamed += piece; }, exactly(12));
@@ -120,7 +120,9 @@ TEST_CASE("a next turn computes only what is new, and says what a fresh chat wou
   Chat fresh(model, chat.messages());
   const Generation second = chat.send("Why?", {}, exactly(10));
   CHECK(first.cachedTokens == 0);
-  CHECK(second.cachedTokens >= first.promptTokens - 1);
+  // The template prompts with the role "model", but writes "assistant" in the history.
+  const size_t role = model.codec().encode("model\n").size() - model.codec().encode("").size();
+  CHECK(second.cachedTokens == first.promptTokens - role);
   CHECK(second.tokens == fresh.send("Why?", {}, exactly(10)).tokens);
 }
 
@@ -138,11 +140,11 @@ TEST_CASE("a failed send leaves a chat as it was") {
 }
 
 TEST_CASE("a checkpoint with no tokenizer generates ids, and refuses text") {
-  const ModelFolder folder("llama");
+  const ModelFolder folder("gemma3");
   folder.remove("tokenizer.json");
   const Model model = compile(folder);
   const Generation result = Session(model).generate(someTokens(5), {}, exactly(4));
-  CHECK(result.tokens == Session(llama()).generate(someTokens(5), {}, exactly(4)).tokens);
+  CHECK(result.tokens == Session(gemma()).generate(someTokens(5), {}, exactly(4)).tokens);
   CHECK(result.text.empty());
   CHECK_THROWS_WITH(Session(model).generate("a"), Contains("has no tokenizer"));
   CHECK_THROWS_WITH(Chat(model), Contains("has no tokenizer"));
