@@ -2,3 +2,25 @@ add_subdirectory(import)
 add_subdirectory(import/text)
 add_subdirectory(import/tokenizer)
 add_subdirectory(interpreter)
+
+# Packing touches every weight, so unlike the rest of the compiler it is fully optimised.
+rlx_library(rlxc_pack SOURCES weights/Pack.cpp PUBLIC rlxc_hir)
+
+rlx_library(rlxc_backend
+  SOURCES codegen/Ir.cpp codegen/Math.cpp codegen/Pointwise.cpp
+          codegen/cpu/AttentionSchedule.cpp codegen/cpu/Backend.cpp codegen/cpu/FloatProduct.cpp
+          codegen/cpu/Kernel.cpp codegen/cpu/Link.cpp codegen/cpu/Lower.cpp codegen/cpu/Machine.cpp
+          codegen/cpu/MatmulSchedule.cpp codegen/cpu/Product.cpp codegen/cpu/Region.cpp
+          codegen/cpu/RowSchedule.cpp
+          plan/Memory.cpp plan/PlanWriter.cpp weights/Layout.cpp weights/WeightImage.cpp
+  PUBLIC rlx_core
+  PRIVATE rlxc_interpreter rlxc_pack ${LLVM_LIBRARY_DIR}/liblldELF.a
+          ${LLVM_LIBRARY_DIR}/liblldCommon.a LLVM z zstd)
+rlx_use_hir(rlxc_backend)
+set_source_files_properties(plan/PlanWriter.cpp PROPERTIES
+  COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
+
+rlx_library(rlxc_compiler
+  SOURCES Compiler.cpp
+  PRIVATE rlxc_backend rlxc_import rlxc_models rlxc_passes rlxc_text_assets)
+rlx_use_hir(rlxc_compiler)

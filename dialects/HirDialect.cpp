@@ -1,7 +1,7 @@
 #include "dialects/Hir.h"
 
-#include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/HirDialect.cpp.inc"
 #include "dialects/HirEnums.cpp.inc"

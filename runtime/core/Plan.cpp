@@ -16,9 +16,8 @@ size_t chooseVariant(const PlanFile &file, const PlanInfo &info) {
   for (const PlanInfo::Variant &variant : info.variants) {
     if (variant.missingFeatures.empty())
       return reasons.size();
-    reasons.push_back(
-        fmt::format("its code for {} needs {}", variant.target,
-                    fmt::join(variant.missingFeatures, ", ")));
+    reasons.push_back(fmt::format("its code for {} needs {}", variant.target,
+                                  fmt::join(variant.missingFeatures, ", ")));
   }
   fail("{} cannot run on this processor: {}. Compile the model here, or add this processor to "
        "--target.",
@@ -48,7 +47,8 @@ Plan::State::State(const std::filesystem::path &path, const LoadOptions &options
 
 void Plan::State::check(std::span<const Feed> feeds) const {
   for (const Feed &feed : feeds) {
-    if (!feed.sequence || !feed.sequence->state_ || feed.sequence->state_->plan.state_.get() != this)
+    if (!feed.sequence || !feed.sequence->state_ ||
+        feed.sequence->state_->plan.state_.get() != this)
       fail("a feed needs a sequence that was made for this plan");
     if (std::ranges::count(feeds, feed.sequence, &Feed::sequence) > 1)
       fail("a sequence can be fed only once in a batch");

@@ -1,1 +1,3 @@
 add_subdirectory(import)
+add_subdirectory(interpreter)
+add_subdirectory(codegen)

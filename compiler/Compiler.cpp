@@ -1,0 +1,160 @@
+// The whole pipeline: import, build the model, run the passes, generate code, write the plan.
+
+#include "compiler/Compiler.h"
+
+#include "compiler/codegen/cpu/Backend.h"
+#include "compiler/import/Checkpoint.h"
+#include "compiler/import/TextAssets.h"
+#include "compiler/plan/PlanWriter.h"
+#include "models/Models.h"
+#include "passes/Pipeline.h"
+#include "runtime/core/Host.h"
+#include "runtime/core/PlanFormat.h"
+#include "runtime/support/Fail.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+namespace fs = std::filesystem;
+
+namespace rlxc {
+namespace {
+
+std::optional<hir::Encoding> parsePrecision(const std::string &name) {
+  if (!name.empty() && !llvm::is_contained(precisionNames(), name))
+    rlx::fail("unknown precision '{}'. Use one of: {}", name, llvm::join(precisionNames(), ", "));
+  return hir::symbolizeEncoding(name);
+}
+
+std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::string_view name) {
+  const auto found = checkpoint.tensors().find(name);
+  if (found == checkpoint.tensors().end())
+    return std::nullopt;
+  const StoredTensor &tensor = found->second;
+  const auto stored = hir::symbolizeEncoding(llvm::StringRef(tensor.type).lower());
+  if (!stored)
+    rlx::fail("tensor {} has the type {}, but weights must be F32, F16 or BF16", name, tensor.type);
+  return models::TensorInfo{tensor.shape, *stored};
+}
+
+/// A model on its way through the passes.
+class Compilation {
+public:
+  Compilation(const fs::path &path, const CompileOptions &options)
+      : precision_(parsePrecision(options.precision)),
+        machines_(cpu::Machine::list(options.target)), checkpoint_(Checkpoint::open(path)) {
+    try {
+      model_ = models::buildModel(mlir_, checkpoint_.config(), [&](std::string_view name) {
+        return describe(checkpoint_, name);
+      });
+    } catch (const rlx::Error &error) {
+      rlx::fail("{}: {}", path.string(), error.what());
+    }
+    const int64_t limit = std::min(model_.context, rlx::format::kMaxContext);
+    if (options.context < 0 || options.context > limit)
+      rlx::fail("a context of {} is out of range: this model's limit is {} tokens", options.context,
+                limit);
+    context_ = options.context == 0 ? limit : options.context;
+  }
+
+  /// Stops after the pass named `last`, if there is one.
+  void runPasses(llvm::StringRef last = {}) {
+    mlir::PassManager manager(&mlir_);
+    for (std::unique_ptr<mlir::Pass> &pass : passes::createPipeline(precision_)) {
+      const bool isLast = pass->getArgument() == last;
+      manager.addPass(std::move(pass));
+      if (isLast)
+        break;
+    }
+    std::string problem;
+    const mlir::ScopedDiagnosticHandler handler(
+        &mlir_, [&](mlir::Diagnostic &diagnostic) { problem += diagnostic.str(); });
+    if (mlir::failed(mlir::verify(*model_.module)) || mlir::failed(manager.run(*model_.module)))
+      rlx::fail("internal error: the model's graph is not valid: {}", problem);
+  }
+
+  std::string graph() {
+    std::string text;
+    llvm::raw_string_ostream(text) << *model_.module << "\n";
+    return text;
+  }
+
+  std::string code(cpu::CodeForm form) {
+    if (machines_.size() > 1)
+      rlx::fail("code can be shown for only one target at a time");
+    cpu::Target target(machines_.front());
+    return cpu::generateCode(*model_.module, target, context_, form).bytes;
+  }
+
+  PlanContents contents() {
+    auto readWeights = [this](std::string_view name, int64_t firstRow, std::span<float> out) {
+      const StoredTensor &tensor = checkpoint_.tensors().find(name)->second;
+      tensor.readRows(firstRow, out);
+      rlx::releasePages(tensor.rowBytes(firstRow, out.size() / tensor.shape.back()));
+    };
+    return {model_.architecture, encodingsUsed(), context_,
+            machines_,           readWeights,     readTextAssets(checkpoint_.path())};
+  }
+
+  mlir::ModuleOp module() { return *model_.module; }
+
+private:
+  std::string encodingsUsed() {
+    if (precision_)
+      return hir::stringifyEncoding(*precision_).str();
+    std::set<llvm::StringRef> names;
+    module().walk([&](hir::MatmulOp matmul) {
+      names.insert(hir::stringifyEncoding(*hir::encodingOf(matmul.getWeight().getType())));
+    });
+    return llvm::join(names, "+");
+  }
+
+  const std::optional<hir::Encoding> precision_;
+  const std::vector<cpu::Machine> machines_;
+  const Checkpoint checkpoint_;
+  mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
+  models::Model model_;
+  int64_t context_;
+};
+
+} // namespace
+
+std::vector<std::string> precisionNames() { return {"f32", "bf16"}; }
+
+std::vector<std::string> stageNames() {
+  std::vector<std::string> names = {"hir"};
+  for (const std::unique_ptr<mlir::Pass> &pass : passes::createPipeline({}))
+    names.push_back(pass->getArgument().str());
+  names.insert(names.end(), {"fused", "llvm", "asm"});
+  return names;
+}
+
+void compile(const fs::path &model, const fs::path &plan, const CompileOptions &options) {
+  Compilation compilation(model, options);
+  compilation.runPasses();
+  writePlan(compilation.module(), compilation.contents(), plan,
+            options.threads > 0 ? options.threads : rlx::usableProcessors(), options.progress);
+}
+
+std::string emitStage(const fs::path &model, std::string_view stage,
+                      const CompileOptions &options) {
+  if (!llvm::is_contained(stageNames(), stage))
+    rlx::fail("unknown stage '{}'. Use one of: {}", stage, llvm::join(stageNames(), ", "));
+  Compilation compilation(model, options);
+  if (stage != "hir")
+    compilation.runPasses(stage);
+  if (stage == "llvm" || stage == "asm")
+    return compilation.code(stage == "llvm" ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly);
+  return compilation.graph();
+}
+
+std::string hostDescription() {
+  const cpu::Machine host = cpu::Machine::named("host");
+  return host.name + " " + llvm::join(host.features, ",");
+}
+
+} // namespace rlxc

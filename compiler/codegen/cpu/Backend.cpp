@@ -1,0 +1,34 @@
+#include "compiler/codegen/cpu/Backend.h"
+
+namespace rlxc::cpu {
+
+static void schedule(Kernel &kernel) {
+  for (mlir::Operation &op : kernel.body()) {
+    if (auto matmul = mlir::dyn_cast<hir::MatmulOp>(op))
+      return scheduleMatmul(kernel, matmul);
+    if (auto attention = mlir::dyn_cast<hir::AttentionOp>(op))
+      return scheduleAttention(kernel, attention);
+  }
+  scheduleRows(kernel);
+}
+
+Code generateCode(mlir::ModuleOp fused, Target &target, int64_t context, CodeForm form) {
+  const Machine &machine = target.machine;
+  // The kernels' IR shares nothing with the model's, so variants can be made side by side.
+  mlir::MLIRContext kernelContext(mlir::MLIRContext::Threading::DISABLED);
+  const ir::Program program(kernelContext,
+                            {.fusedMulAdd = machine.isArm() || machine.has("fma"),
+                             .halfConversion = machine.isArm() || machine.has("f16c")});
+  Code code;
+  for (auto function : fused.getOps<mlir::func::FuncOp>()) {
+    if (function.isPublic())
+      continue;
+    Kernel kernel(target, function, context);
+    schedule(kernel);
+    code.kernels.push_back(kernel.info);
+  }
+  code.bytes = lower(*program.module, machine, form);
+  return code;
+}
+
+} // namespace rlxc::cpu

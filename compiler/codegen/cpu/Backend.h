@@ -1,0 +1,24 @@
+#pragma once
+
+#include "compiler/codegen/cpu/Kernel.h"
+
+namespace rlxc::cpu {
+
+enum class CodeForm { Llvm, Assembly, SharedObject };
+
+struct Code {
+  /// In the order of the module's kernels.
+  std::vector<KernelInfo> kernels;
+  std::string bytes;
+};
+
+/// Generates the kernels of a fused module, for sequences of up to `context` positions.
+Code generateCode(mlir::ModuleOp fused, Target &target, int64_t context, CodeForm form);
+
+/// Takes a module of kernels through LLVM.
+std::string lower(mlir::ModuleOp kernels, const Machine &machine, CodeForm form);
+
+/// Links an object file, alone, into a shared object.
+std::string linkSharedObject(llvm::StringRef object);
+
+} // namespace rlxc::cpu

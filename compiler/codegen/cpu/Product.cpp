@@ -1,0 +1,135 @@
+#include "compiler/codegen/cpu/Product.h"
+
+
+using namespace rlxc::ir;
+
+namespace rlxc::cpu {
+namespace {
+
+constexpr int64_t kLineBytes = rlx::abi::kAlignment;
+/// Up to this many rows, memory is the limit, and unpacking weights once for all tiles loses.
+constexpr int kFewRows = 2 * Product::kTileRows;
+/// With few rows, tiles go over a block this size several times while it is in the L1 cache.
+const int64_t kFewBlockBytes = 8 << 10;
+/// How far the stream of weights is prefetched beyond the bytes in use.
+const int64_t kStreamDistance = 2 << 10;
+
+} // namespace
+
+void forEachVector(int64_t count, int lanes, llvm::function_ref<void(Val, int)> body) {
+  const int64_t whole = count / lanes * lanes;
+  if (whole > 0)
+    loop(0, whole, lanes, [&](Val offset) { body(offset, lanes); });
+  if (whole < count)
+    body(whole, count - whole);
+}
+
+int64_t Product::inputRowBytes(int64_t depth) const {
+  // An odd number of lines keeps a tile's rows in different sets of the cache.
+  return (llvm::divideCeil(layout_.units(depth) * inputUnitBytes(), kLineBytes) | 1) * kLineBytes;
+}
+
+int Product::tileVectors(int rows) const {
+  const int forSums = machine_.registers * 3 / 4;
+  return std::min<int>(kPanelColumns / machine_.lanes, llvm::bit_floor<unsigned>(forSums / rows));
+}
+
+Val Product::prefetchAhead(const Tile &tile, Val ahead, int64_t bytes) {
+  if (tile.bulk) {
+    prefetch(ahead, CacheLevel::L2);
+    return ahead + tile.aheadStep;
+  }
+  for (int64_t offset = 0; offset < bytes; offset += kLineBytes)
+    if (1)
+      prefetch(ahead + offset, 1 == 1 ? CacheLevel::L1 : CacheLevel::L2);
+  return ahead + bytes;
+}
+
+std::string Product::routineName(const llvm::Twine &what) const {
+  return (hir::stringifyEncoding(encoding_) + "." + what).str();
+}
+
+void Product::multiply(const Operands &o) const {
+  const Vals arguments = {o.input, o.inputStride, o.rows, o.panel, o.units, o.sums, o.scratch};
+  callRoutine(routineName("multiply"), arguments, [&](const Vals &p) {
+    const Operands operands{p[0], p[1], p[2], p[3], p[4], p[5], p[6]};
+    when(
+        operands.rows <= kFewRows, [&] { multiplyFew(operands); }, [&] { multiplyMany(operands); });
+  });
+}
+
+Product::Tile Product::tileAt(const Operands &operands, Val row, Val unit, Val units) const {
+  const Val weights = operands.panel + unit * layout_.unitBytes;
+  return {.input = operands.input + (row * operands.inputStride + unit * inputUnitBytes()),
+          .inputStride = operands.inputStride,
+          .weights = weights,
+          .units = units,
+          .sums = operands.sums + row * kSumsRowBytes,
+          .isFirst = equal(unit, 0),
+          .ahead = weights,
+          .aheadStep = 0};
+}
+
+void Product::multiplyFew(const Operands &operands) const {
+  // Rows that fit in one tile with all 64 columns take the panel in one pass.
+  int onePassRows = 0;
+  while (onePassRows < kTileRows && tileVectors(onePassRows + 1) * machine_.lanes == kPanelColumns)
+    ++onePassRows;
+  const Val onePass = operands.rows <= onePassRows;
+  const int64_t blockUnits = std::max<int64_t>(1, kFewBlockBytes / layout_.unitBytes);
+  const Val step = select(onePass, operands.units, blockUnits);
+  const Val distance = select(onePass, 0, blockUnits * layout_.unitBytes) + kStreamDistance;
+  const Val tileRows = ceilDiv(operands.rows, ceilDiv(operands.rows, kTileRows));
+  loop(0, operands.units, step, [&](Val unit) {
+    loop(0, operands.rows, tileRows, [&](Val row) {
+      Tile tile = tileAt(operands, row, unit, min(step, operands.units - unit));
+      tile.ahead = tile.weights + distance;
+      callDirectTile(tile, min(tileRows, operands.rows - row));
+    });
+  });
+}
+
+void Product::multiplyMany(const Operands &operands) const {
+  const Val tiles = operands.rows / kTileRows;
+  const Val step = ceilDiv(operands.units, ceilDiv(operands.units, blockUnits()));
+  // The tiles share the prefetching of the next block, so that memory works evenly beside them.
+  const auto bytesPerTurn = static_cast<int64_t>(std::ceil(layout_.unitBytes / bulkTurnsPerUnit()));
+  const Val aheadStep = min(ceilDiv(bytesPerTurn, tiles), kLineBytes);
+  loop(0, operands.units, step, [&](Val unit) {
+    const Val units = min(step, operands.units - unit);
+    const Val weights = operands.panel + unit * layout_.unitBytes;
+    const Val blockBytes = units * layout_.unitBytes;
+    if (stagedUnitBytes() > 0)
+      stage(weights, units, operands.scratch);
+    const Val share = blockBytes / tiles;
+    loop(tiles, [&](Val index) {
+      Tile tile = tileAt(operands, index * kTileRows, unit, units);
+      tile.rows = kTileRows;
+      tile.bulk = true;
+      if (stagedUnitBytes() > 0)
+        tile.weights = operands.scratch;
+      tile.ahead = weights + (blockBytes + index * share);
+      tile.aheadStep = aheadStep;
+      callTile(tile);
+    });
+    when(tiles * kTileRows < operands.rows, [&] {
+      callDirectTile(tileAt(operands, tiles * kTileRows, unit, units), operands.rows % kTileRows);
+    });
+  });
+}
+
+void Product::callDirectTile(Tile tile, Val rows) const {
+  for (tile.rows = 1; tile.rows <= kTileRows; ++tile.rows)
+    when(equal(rows, tile.rows), [&] { callTile(tile); });
+}
+
+void Product::callTile(const Tile &t) const {
+  const Vals arguments = {t.input, t.inputStride, t.weights, t.units,
+                          t.sums,  t.isFirst,     t.ahead,   t.aheadStep};
+  callRoutine(routineName(t.bulk ? "bulk" : "tile" + std::to_string(t.rows)), arguments,
+              [&](const Vals &p) {
+                emitTile({t.rows, t.bulk, p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]});
+              });
+}
+
+} // namespace rlxc::cpu

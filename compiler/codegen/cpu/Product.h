@@ -1,0 +1,109 @@
+#pragma once
+
+#include "compiler/codegen/Ir.h"
+#include "compiler/codegen/cpu/Machine.h"
+#include "compiler/weights/Layout.h"
+
+#include <functional>
+
+namespace rlxc::cpu {
+
+using ir::Val;
+using ir::Vals;
+
+/// Gives `lanes` f32 numbers of a row, from `column` on.
+using RowReader = std::function<Val(Val column, int lanes)>;
+
+/// Calls `body` for whole vectors of `lanes`, then once for what is left of `count`.
+void forEachVector(int64_t count, int lanes, llvm::function_ref<void(Val offset, int lanes)> body);
+
+/// The bytes in one row of a product's sums.
+inline constexpr int64_t kSumsRowBytes = kPanelColumns * sizeof(float);
+
+/// How one machine multiplies rows by a panel in one encoding. Matmul and both halves of attention
+/// are built from this. It cuts the work into blocks and register tiles; a subclass supplies the
+/// arithmetic. However it is cut, each sum runs along the depth in the same order.
+class Product {
+public:
+  /// The most rows in a register tile.
+  static constexpr int kTileRows = 6;
+
+  struct Operands {
+    /// Encoded rows, and the bytes from one to the next.
+    Val input;
+    Val inputStride;
+    Val rows;
+    Val panel;
+    /// How many of the panel's units to take; at least 1.
+    Val units;
+    /// Receives 64 sums for each row.
+    Val sums;
+    /// scratchBytes() of memory.
+    Val scratch;
+  };
+
+  Product(const Machine &machine, hir::Encoding encoding)
+      : machine_(machine), encoding_(encoding), layout_(PanelLayout::of(encoding)) {}
+  virtual ~Product() = default;
+
+  void multiply(const Operands &operands) const;
+
+  int64_t scratchBytes() const { return blockUnits() * stagedUnitBytes(); }
+  /// The stride of an encoded row tensor.
+  int64_t inputRowBytes(int64_t depth) const;
+  /// The bytes of an encoded row that meet one unit of a panel.
+  virtual int64_t inputUnitBytes() const = 0;
+
+  /// Encodes `count` columns from `first` on, into a row that is `width` wide in all.
+  virtual void encodeInput(Val row, Val first, int64_t count, int64_t width,
+                           const RowReader &read) const = 0;
+  /// Writes one column of a panel to `out` as f32. Its room is rounded up to whole units.
+  virtual void decodeColumn(Val panel, Val column, int64_t depth, Val out) const = 0;
+
+protected:
+  /// One call of a tile routine: some rows against all 64 columns, over a block of the depth.
+  struct Tile {
+    int rows;
+    /// Whether many rows share this block. Its weights are then staged, if this product stages.
+    bool bulk;
+    Val input;
+    Val inputStride;
+    Val weights;
+    Val units;
+    Val sums;
+    /// If not, the sums go on from what is stored.
+    Val isFirst;
+    /// Weights to prefetch, and how far to move on with each prefetch.
+    Val ahead;
+    Val aheadStep;
+  };
+
+  /// The vectors of sums that a tile of `rows` keeps for each row.
+  int tileVectors(int rows) const;
+  /// Prefetches for one turn of a tile's loop, which reads `bytes` of the panel. Gives the new
+  /// `ahead`.
+  static Val prefetchAhead(const Tile &tile, Val ahead, int64_t bytes);
+
+  /// The units of a block in bulk. Its weights stay in the L2 cache, and a tile's inputs in L1.
+  virtual int64_t blockUnits() const = 0;
+  /// The turns of a bulk tile's inner loop, for each unit and over all 64 columns.
+  virtual double bulkTurnsPerUnit() const = 0;
+  /// The size of a unit once stage() has unpacked it; 0 if tiles read the panel as it is.
+  virtual int64_t stagedUnitBytes() const = 0;
+  virtual void stage(Val weights, Val units, Val staged) const = 0;
+  virtual void emitTile(const Tile &tile) const = 0;
+
+  const Machine &machine_;
+  const hir::Encoding encoding_;
+  const PanelLayout layout_;
+
+private:
+  void multiplyFew(const Operands &operands) const;
+  void multiplyMany(const Operands &operands) const;
+  Tile tileAt(const Operands &operands, Val row, Val unit, Val units) const;
+  void callTile(const Tile &tile) const;
+  void callDirectTile(Tile tile, Val rows) const;
+  std::string routineName(const llvm::Twine &what) const;
+};
+
+} // namespace rlxc::cpu

@@ -1,0 +1,68 @@
+#include "compiler/plan/Memory.h"
+
+#include "compiler/weights/Layout.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace rlxc {
+namespace {
+
+/// The most positions that any reader of a cache looks back over.
+int64_t widestWindow(Value cache, int64_t context) {
+  int64_t widest = 1;
+  for (OpOperand &use : cache.getUses()) {
+    func::FuncOp kernel = hir::kernelOf(cast<hir::DispatchOp>(use.getOwner()));
+    for (Operation *reader : kernel.getArgument(use.getOperandNumber()).getUsers())
+      widest =
+          std::max<int64_t>(widest, cast<hir::AttentionOp>(reader).getWindow().value_or(context));
+  }
+  return widest;
+}
+
+} // namespace
+
+ArenaPlan::ArenaPlan(func::FuncOp forward, function_ref<int64_t(Value)> rowBytes) {
+  const Value output = forward.front().getTerminator()->getOperand(0);
+  std::map<uint64_t, Value> alive; // By offset.
+  for (auto dispatch : forward.getOps<hir::DispatchOp>()) {
+    for (const Value result : dispatch.getResults()) {
+      if (!hir::isRowTensor(result.getType()) || result == output)
+        continue;
+      // The first gap that is large enough.
+      Slot slot{0, llvm::alignTo(rowBytes(result), rlx::abi::kAlignment)};
+      for (const auto &[offset, value] : alive) {
+        if (slot.offset + slot.size <= offset)
+          break;
+        slot.offset = offset + slots[value].size;
+      }
+      slots[result] = slot;
+      alive[slot.offset] = result;
+      bytesPerRow = std::max(bytesPerRow, slot.offset + slot.size);
+    }
+    std::erase_if(alive, [&](const auto &entry) {
+      return llvm::none_of(entry.second.getUsers(),
+                           [&](Operation *user) { return dispatch->isBeforeInBlock(user); });
+    });
+  }
+}
+
+CachePlan::CachePlan(func::FuncOp forward, int64_t context) {
+  for (auto dispatch : forward.getOps<hir::DispatchOp>())
+    for (const Value result : dispatch.getResults()) {
+      auto type = dyn_cast<hir::CacheType>(result.getType());
+      if (!type)
+        continue;
+      const int64_t widest = widestWindow(result, context);
+      const int64_t window = widest < context ? widest : 0;
+      const uint32_t group = std::ranges::find(groups, window, &Group::window) - groups.begin();
+      if (group == groups.size())
+        groups.push_back({window, 0});
+      const uint64_t bytes = CacheLayout(type).bytes;
+      slots[result] = {group, groups[group].pageBytes, bytes};
+      groups[group].pageBytes += bytes;
+    }
+}
+
+} // namespace rlxc

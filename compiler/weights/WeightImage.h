@@ -1,0 +1,56 @@
+#pragma once
+
+#include "compiler/weights/Layout.h"
+
+#include <functional>
+#include <span>
+
+namespace rlxc {
+
+/// Reads whole rows of a checkpoint's tensor, from `firstRow` on, until `out` is full. Several
+/// threads call it at once.
+using WeightSource =
+    std::function<void(std::string_view tensor, int64_t firstRow, std::span<float> out)>;
+
+/// The bytes of all constants that a fused module's kernels read, in the order of first use. No
+/// byte is kept: any part can be produced on demand, so a model need not fit in memory.
+class WeightImage {
+public:
+  struct Extent {
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  WeightImage(mlir::ModuleOp fused, WeightSource source);
+
+  uint64_t size() const { return size_; }
+  /// The bytes that a step reads: all but the embedding tables.
+  uint64_t bytesPerStep() const { return bytesPerStep_; }
+  /// Where a constant input of a dispatch lies.
+  Extent extentOf(mlir::OpOperand &input) const { return entries_[entryOf_.at(&input)].extent; }
+
+  /// Produces the bytes from `offset` on. Several threads may call it at once.
+  void render(uint64_t offset, std::span<std::byte> out) const;
+
+private:
+  struct Entry {
+    mlir::Value constant;
+    /// Absent for plain f32 numbers.
+    std::optional<MatrixLayout> matrix;
+    Extent extent;
+  };
+
+  void readRows(mlir::Value matrix, int64_t firstRow, std::span<float> out) const;
+  std::vector<float> evaluate(mlir::Value constant) const;
+  void renderPanel(const Entry &entry, int64_t panel, std::vector<float> &buffer,
+                   std::byte *out) const;
+
+  WeightSource source_;
+  std::vector<Entry> entries_;
+  llvm::DenseMap<mlir::OpOperand *, size_t> entryOf_;
+  llvm::StringMap<int64_t> elements_;
+  uint64_t size_ = 0;
+  uint64_t bytesPerStep_ = 0;
+};
+
+} // namespace rlxc

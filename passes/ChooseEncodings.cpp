@@ -1,0 +1,95 @@
+// Before:  %y = hir.matmul %x, %w
+// After:   %p = hir.encode %w : ... -> tensor<8x4xf32, #hir.encoding<bf16>>
+//          %e = hir.encode %x : ... -> tensor<?x4xf32, #hir.encoding<bf16>>
+//          %y = hir.matmul %e, %p
+//
+// Each `encode` follows the op that makes its input, so that the two are fused. A tied embedding
+// and head share one.
+
+#include "passes/Passes.h"
+
+#include "mlir/Pass/Pass.h"
+
+using namespace mlir;
+
+namespace rlxc::passes {
+namespace {
+
+using hir::Encoding;
+
+/// The narrowest encoding that is known to hold a constant's values exactly.
+Encoding storedEncoding(Value constant) {
+  if (auto weight = constant.getDefiningOp<hir::WeightOp>())
+    return weight.getStored();
+  if (auto stack = constant.getDefiningOp<hir::StackOp>()) {
+    const auto parts = llvm::map_to_vector(stack.getParts(), storedEncoding);
+    if (llvm::all_equal(parts))
+      return parts.front();
+  }
+  return Encoding::F32;
+}
+
+class ChooseEncodings : public PassWrapper<ChooseEncodings, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ChooseEncodings)
+
+  explicit ChooseEncodings(std::optional<Encoding> precision) {
+    if (precision)
+      precision_ = hir::stringifyEncoding(*precision).str();
+  }
+  ChooseEncodings(const ChooseEncodings &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "choose-encodings"; }
+  StringRef getDescription() const override { return "Give weights and caches their encodings"; }
+
+  void runOnOperation() override {
+    const std::optional<Encoding> precision = hir::symbolizeEncoding(precision_);
+    if (!precision && !precision_.empty()) {
+      getOperation().emitError() << "unknown precision '" << precision_ << "'";
+      return signalPassFailure();
+    }
+    encoded_.clear();
+    // Keys and values are kept as precisely as the weights that they last came through.
+    Encoding recent = precision.value_or(Encoding::F32);
+    getOperation().walk([&](Operation *op) {
+      if (auto cache = dyn_cast<hir::CacheOp>(op)) {
+        const hir::CacheType type = cache.getType();
+        cache.getResult().setType(
+            hir::CacheType::get(&getContext(), type.getHeads(), type.getHeadSize(), recent));
+      } else if (isa<hir::MatmulOp, hir::EmbeddingOp>(op)) {
+        OpOperand &matrix = op->getOpOperand(1);
+        if (hir::encodingOf(matrix.get().getType()))
+          return;
+        recent = precision.value_or(storedEncoding(matrix.get()));
+        encode(matrix, recent);
+        if (isa<hir::MatmulOp>(op))
+          encode(op->getOpOperand(0), recent);
+      }
+    });
+  }
+
+private:
+  void encode(OpOperand &use, Encoding encoding) {
+    const Value plain = use.get();
+    Value &encoded = encoded_[{plain, encoding}];
+    if (!encoded) {
+      OpBuilder builder(&getContext());
+      builder.setInsertionPointAfterValue(plain);
+      encoded = hir::EncodeOp::create(builder, plain.getLoc(),
+                                      hir::withEncoding(plain.getType(), encoding), plain);
+    }
+    use.set(encoded);
+  }
+
+  Option<std::string> precision_{*this, "precision",
+                                 llvm::cl::desc("The encoding of all weight matrices")};
+  DenseMap<std::pair<Value, Encoding>, Value> encoded_;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createChooseEncodings(std::optional<Encoding> precision) {
+  return std::make_unique<ChooseEncodings>(precision);
+}
+
+} // namespace rlxc::passes
