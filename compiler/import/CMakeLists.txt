@@ -1,5 +1,5 @@
 rlx_library(rlxc_import
-  SOURCES Checkpoint.cpp CheckpointFiles.cpp
+  SOURCES Checkpoint.cpp CheckpointFiles.cpp ElementTypes.cpp StoredTensor.cpp
   PUBLIC rlx_json
   PRIVATE rlx_tensors)
 
