@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/cpu/Backend.h"
 #include "compiler/plan/Memory.h"
+#include "compiler/plan/Work.h"
 #include "runtime/core/PlanFormat.h"
 #include "runtime/core/Plan_generated.h"
 
@@ -123,7 +124,8 @@ private:
   }
 
   Offset<fb::Dispatch> describe(FlatBufferBuilder &out, hir::DispatchOp dispatch,
-                                const cpu::Code &code, const ArenaPlan &arena) {
+                                cpu::Target &target, const cpu::Code &code,
+                                const ArenaPlan &arena) {
     std::vector<fb::Operand> operands;
     for (mlir::OpOperand &input : dispatch.getInputsMutable()) {
       if (!hir::isConstantTensor(input.get().getType())) {
@@ -139,7 +141,8 @@ private:
         std::ranges::find(code.kernels, dispatch.getKernel().str(), &cpu::KernelInfo::name);
     const bool all = dispatch.getRows() == forward_.getArgument(0);
     return fb::CreateDispatchDirect(out, kernel - code.kernels.begin(),
-                                    all ? fb::RowSet::All : fb::RowSet::Asked, &operands);
+                                    all ? fb::RowSet::All : fb::RowSet::Asked, &operands,
+                                    describeWork(out, dispatch, target, weights_));
   }
 
   Offset<fb::Variant> describe(FlatBufferBuilder &out, const cpu::Machine &machine,
@@ -158,7 +161,7 @@ private:
     }
     std::vector<Offset<fb::Dispatch>> dispatches;
     for (auto dispatch : forward_.getOps<hir::DispatchOp>())
-      dispatches.push_back(describe(out, dispatch, code, arena));
+      dispatches.push_back(describe(out, dispatch, target, code, arena));
     std::vector features = {out.CreateString(machine.architecture)};
     for (const std::string &feature : machine.features)
       features.push_back(out.CreateString(feature));

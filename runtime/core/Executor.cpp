@@ -1,10 +1,15 @@
 #include "runtime/core/Executor.h"
 
+#include "runtime/core/Observation.h"
+
+#include <optional>
+
 namespace rlx {
 namespace {
 
-size_t countPhases(const fb::Variant &variant) {
-  size_t count = 0;
+/// Each phase is a job, and in an observed step so is each report.
+size_t mostJobs(const fb::Variant &variant) {
+  size_t count = variant.dispatches()->size();
   for (const fb::Dispatch *dispatch : *variant.dispatches())
     count += variant.kernels()->Get(dispatch->kernel())->phases()->size();
   return count;
@@ -26,7 +31,7 @@ Executor::Executor(const PlanFile &file, const fb::Variant &variant, int threads
     : file_(file), code_(file.checked(*variant.code(), "code")),
       arena_(Mapping::ofZeros(variant.arena_bytes_per_row() * abi::kStepRows)),
       workspace_(Mapping::ofZeros(variant.workspace_bytes())),
-      pool_(threads, countPhases(variant), variant.scratch_bytes()) {
+      pool_(threads, mostJobs(variant), variant.scratch_bytes()) {
   for (const fb::Kernel *kernel : *variant.kernels()) {
     std::vector<Phase> &phases = kernels_.emplace_back();
     for (const flatbuffers::String *symbol : *kernel->phases())
@@ -35,14 +40,15 @@ Executor::Executor(const PlanFile &file, const fb::Variant &variant, int threads
   }
   for (const fb::Dispatch *description : *variant.dispatches()) {
     const auto &operands = *description->operands();
-    Dispatch &dispatch = dispatches_.emplace_back(description);
+    const fb::Kernel *kernel = variant.kernels()->Get(description->kernel());
+    Dispatch &dispatch = dispatches_.emplace_back(description, kernel);
     dispatch.operands.resize(operands.size());
     dispatch.caches.resize(operands.size());
-    const uint32_t streamed = variant.kernels()->Get(description->kernel())->streamed_operand();
+    const uint32_t streamed = kernel->streamed_operand();
     if (streamed < operands.size() && operands[streamed]->space() == fb::Space::Weights)
       dispatch.stream = {file.data() + operands[streamed]->offset(), operands[streamed]->size()};
   }
-  jobs_.reserve(countPhases(variant));
+  jobs_.reserve(mostJobs(variant));
 }
 
 void Executor::bind(Dispatch &dispatch, const Step &step) {
@@ -79,10 +85,13 @@ void Executor::bind(Dispatch &dispatch, const Step &step) {
                      .workspace = workspace_.data()};
 }
 
-void Executor::run(const Step &step) {
+void Executor::run(const Step &step, Observer *observer) {
   cutIntoBlocks(step.rows, blocks_);
   cutIntoBlocks(step.asked, askedBlocks_);
   jobs_.clear();
+  std::optional<Observation> observation;
+  if (observer)
+    observation.emplace(*observer);
   for (Dispatch &dispatch : dispatches_) {
     bind(dispatch, step);
     if (dispatch.launch.rowCount == 0)
@@ -90,8 +99,14 @@ void Executor::run(const Step &step) {
     for (const Phase &phase : kernels_[dispatch.description->kernel()])
       if (const int32_t tasks = phase.count(&dispatch.launch))
         jobs_.push_back({phase.run, &dispatch.launch, tasks, dispatch.stream});
+    if (observation)
+      jobs_.push_back(
+          observation->jobAfter(*dispatch.kernel, *dispatch.description, dispatch.launch));
   }
-  pool_.run(jobs_);
+  if (observation)
+    observation->run(pool_, jobs_);
+  else
+    pool_.run(jobs_);
 }
 
 } // namespace rlx

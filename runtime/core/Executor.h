@@ -22,7 +22,7 @@ public:
   Executor(const PlanFile &file, const fb::Variant &variant, int threads);
 
   int threads() const { return pool_.threads(); }
-  void run(const Step &step);
+  void run(const Step &step, Observer *observer = nullptr);
 
 private:
   struct Phase {
@@ -31,6 +31,7 @@ private:
   };
   struct Dispatch {
     const fb::Dispatch *description;
+    const fb::Kernel *kernel;
     std::vector<void *> operands;
     std::vector<abi::Cache> caches;
     /// The weights that it reads from end to end, if any.

@@ -66,7 +66,7 @@ void Plan::State::check(std::span<const Feed> feeds) const {
   }
 }
 
-void Plan::State::forward(std::span<const Feed> feeds) {
+void Plan::State::forward(std::span<const Feed> feeds, Observer *observer) {
   // The lock is taken for each step, so that a long prompt does not shut other threads out.
   std::unique_lock lock(mutex_, std::defer_lock);
   size_t rows = 0;
@@ -86,16 +86,16 @@ void Plan::State::forward(std::span<const Feed> feeds) {
       logits = logits.last(later);
       rows = (rows + count) % abi::kStepRows;
       if (rows == 0) {
-        runPieces();
+        runPieces(observer);
         lock.unlock();
       }
     }
   }
   if (rows > 0)
-    runPieces();
+    runPieces(observer);
 }
 
-void Plan::State::runPieces() {
+void Plan::State::runPieces(Observer *observer) {
   step_.rows.clear();
   step_.asked.clear();
   for (auto &pages : step_.pages)
@@ -127,7 +127,7 @@ void Plan::State::runPieces() {
     step_.output = mixedLogits_.data();
   }
 
-  executor_.run(step_);
+  executor_.run(step_, observer);
 
   const float *computed = step_.output;
   for (const Piece &piece : pieces_) {
@@ -158,9 +158,9 @@ std::span<const std::byte> Plan::asset(std::string_view name) const {
   return found == state_->assets.end() ? Bytes() : found->second;
 }
 
-void Plan::forward(std::span<const Feed> feeds) const {
+void Plan::forward(std::span<const Feed> feeds, Observer *observer) const {
   state_->check(feeds);
-  state_->forward(feeds);
+  state_->forward(feeds, observer);
 }
 
 } // namespace rlx

@@ -18,11 +18,22 @@ bool fits(uint64_t offset, uint64_t size, uint64_t limit) {
   return offset % abi::kAlignment == 0 && offset <= limit && size <= limit - offset;
 }
 
+bool isWellFormed(const fb::Work &work, const fb::Dispatch &dispatch) {
+  const auto &operands = *dispatch.operands();
+  for (const fb::PlainResult *result : *work.results())
+    if (result->operand() >= operands.size() ||
+        result->width() * sizeof(float) > operands[result->operand()]->size())
+      return false;
+  return work.arithmetic() <= fb::Arithmetic::MAX;
+}
+
 PlanInfo::Variant describe(const fb::Variant &variant) {
   PlanInfo::Variant info{.target = variant.target()->str(), .codeBytes = variant.code()->size()};
-  for (const flatbuffers::String *feature : *variant.features())
+  for (const flatbuffers::String *feature : *variant.features()) {
+    info.features.push_back(feature->str());
     if (!hostHasFeature(feature->string_view()))
       info.missingFeatures.push_back(feature->str());
+  }
   for (const fb::Kernel *kernel : *variant.kernels())
     info.kernels.push_back({kernel->name()->str()});
   for (const fb::Dispatch *dispatch : *variant.dispatches())
@@ -118,6 +129,8 @@ void PlanFile::checkBounds(const fb::Variant &variant) const {
     for (const fb::Operand *operand : *dispatch->operands())
       require(operand->size() > 0 && fits(operand->offset(), operand->size(), limitOf(*operand)),
               "an operand lies outside its buffer");
+    require(!dispatch->work() || isWellFormed(*dispatch->work(), *dispatch),
+            "the description of a dispatch's work is malformed");
   }
 }
 

@@ -26,9 +26,9 @@ Sequence::~Sequence() = default;
 
 std::span<const Token> Sequence::tokens() const { return state_->tokens; }
 
-void Sequence::append(std::span<const Token> tokens, std::span<float> logits) {
+void Sequence::append(std::span<const Token> tokens, std::span<float> logits, Observer *observer) {
   const Feed feed{this, tokens, logits};
-  state_->plan.forward({&feed, 1});
+  state_->plan.forward({&feed, 1}, observer);
 }
 
 void Sequence::keepReturnPoint() {

@@ -24,7 +24,7 @@ struct Plan::State {
   State(const std::filesystem::path &path, const LoadOptions &options);
 
   void check(std::span<const Feed> feeds) const;
-  void forward(std::span<const Feed> feeds);
+  void forward(std::span<const Feed> feeds, Observer *observer);
 
   PlanFile file;
   PlanInfo info;
@@ -40,7 +40,7 @@ private:
     std::span<float> logits;
   };
 
-  void runPieces();
+  void runPieces(Observer *observer);
 
   /// Guards everything below.
   std::mutex mutex_;

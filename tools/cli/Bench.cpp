@@ -5,19 +5,13 @@
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
 #include "tools/cli/Paths.h"
+#include "tools/cli/Workload.h"
 
 #include <cmath>
 #include <numeric>
-#include <random>
 
 namespace rlxc::cli {
 namespace {
-
-template <class Work> double secondsFor(Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 /// The results of one measurement's repeats.
 struct Samples {
@@ -37,17 +31,18 @@ struct Samples {
 class Benchmark {
 public:
   Benchmark(const rlx::Model &model, const BenchArguments &arguments)
-      : model_(model), arguments_(arguments), logits_(model.plan().info().vocabularySize),
-        sampling_(arguments.sampling.over(model.samplingDefaults())), cached_(model.plan()) {
+      : model_(model), workload_(arguments.workload), logits_(model.plan().info().vocabularySize),
+        sampling_(arguments.sampling.over(model.samplingDefaults())), randomTokens_(model.plan()),
+        cached_(model.plan()) {
     sampling_.seed = sampling_.seed.value_or(0);
-    if (arguments.decode > 0 && arguments.depth > 0)
-      cached_.append(randomTokens(arguments.depth));
+    if (workload_.decode > 0)
+      cached_.append(randomTokens_(workload_.depth));
   }
 
   /// Tokens a second for a prompt, of which only the last row's logits are asked for.
   Samples prefill() {
     return repeat([&] {
-      const std::vector<rlx::Token> prompt = randomTokens(arguments_.prefill);
+      const std::vector<rlx::Token> prompt = randomTokens_(workload_.prefill);
       rlx::Sequence sequence(model_.plan());
       return prompt.size() / secondsFor([&] { sequence.append(prompt, logits_); });
     });
@@ -56,7 +51,7 @@ public:
   /// Tokens a second, one a step, with all logits and no sampling.
   Samples decode() {
     return repeat([&] {
-      const std::vector<rlx::Token> tokens = randomTokens(arguments_.decode);
+      const std::vector<rlx::Token> tokens = randomTokens_(workload_.decode);
       rlx::Sequence sequence = cached_;
       return tokens.size() / secondsFor([&] {
                for (const rlx::Token &token : tokens)
@@ -67,12 +62,12 @@ public:
 
   /// Tokens a second as `run` makes them: sampled, and turned into text.
   Samples generate() {
-    const std::vector<rlx::Token> prompt = randomTokens(std::max(arguments_.depth, 1));
+    const std::vector<rlx::Token> prompt = randomTokens_(std::max(workload_.depth, 1));
     rlx::Session session(model_);
     return repeat([&] {
       // The first token comes from the prompt's logits, and takes no step of its own.
       const rlx::Generation reply = session.generate(prompt, {},
-                                                     {.maxTokens = size_t{1} + arguments_.decode,
+                                                     {.maxTokens = size_t{1} + workload_.decode,
                                                       .sampling = sampling_,
                                                       .ignoreStopTokens = true});
       return (reply.tokens.size() - 1) / reply.decodeSeconds;
@@ -84,10 +79,10 @@ public:
   double samplerShare() {
     rlx::Sequence sequence = cached_;
     rlx::Sampler sampler(sampling_, logits_.size(), sequence.tokens());
-    rlx::Token token = randomTokens(1).front();
+    rlx::Token token = randomTokens_(1).front();
     double stepping = 0;
     double sampling = 0;
-    for (int step = 0; step < arguments_.decode; ++step) {
+    for (int step = 0; step < workload_.decode; ++step) {
       stepping += secondsFor([&] { sequence.append({&token, 1}, logits_); });
       sampling += secondsFor([&] { token = sampler.sample(logits_); });
     }
@@ -98,65 +93,49 @@ private:
   Samples repeat(const std::function<double()> &measure) const {
     measure();
     Samples samples;
-    for (int i = 0; i < arguments_.repeat; ++i)
+    for (int i = 0; i < workload_.repeat; ++i)
       samples.values.push_back(measure());
     return samples;
   }
 
-  std::vector<rlx::Token> randomTokens(int count) {
-    std::vector<rlx::Token> tokens(count);
-    for (rlx::Token &token : tokens)
-      token = random_() % logits_.size();
-    return tokens;
-  }
-
   const rlx::Model &model_;
-  const BenchArguments &arguments_;
+  const Workload &workload_;
   std::vector<float> logits_;
   rlx::SamplingOptions sampling_;
-  std::mt19937 random_{1}; // NOLINT(bugprone-random-generator-seed): runs must be comparable.
+  RandomTokens randomTokens_;
   /// The --depth tokens that decoding goes on from.
   rlx::Sequence cached_;
 };
 
 /// Weights, and the keys and values that attention reads in the middle of the decoded tokens.
-uint64_t bytesReadPerStep(const rlx::PlanInfo &info, const BenchArguments &arguments) {
-  const int positions = arguments.depth + (arguments.decode + 1) / 2;
+uint64_t bytesReadPerStep(const rlx::PlanInfo &info, const Workload &workload) {
+  const int positions = workload.depth + (workload.decode + 1) / 2;
   uint64_t bytes = info.bytesPerStep;
   for (const rlx::PlanInfo::Cache &cache : info.caches)
     bytes += cache.bytesPerToken * (cache.window ? std::min(cache.window, positions) : positions);
   return bytes;
 }
 
-void checkFits(const BenchArguments &arguments, int context) {
-  if (arguments.prefill > context)
-    rlx::fail("a prefill of {} tokens does not fit in the plan's context of {}. Lower --prefill.",
-              arguments.prefill, context);
-  if (arguments.decode > 0 && int64_t{std::max(arguments.depth, 1)} + arguments.decode > context)
-    rlx::fail("decoding {} tokens after {} does not fit in the plan's context of {}. Lower "
-              "--decode or --depth.",
-              arguments.decode, std::max(arguments.depth, 1), context);
-}
-
 } // namespace
 
 void benchCommand(const BenchArguments &arguments) {
-  if (arguments.prefill == 0 && arguments.decode == 0)
+  const Workload &workload = arguments.workload;
+  if (workload.prefill == 0 && workload.decode == 0)
     throw UsageError("with --prefill 0 and --decode 0 there is nothing to measure");
   const rlx::Model model =
       rlx::Model::load(planPath(arguments.plan), {.threads = arguments.threads});
   const rlx::Plan &plan = model.plan();
-  checkFits(arguments, plan.info().context);
+  checkFits(workload, plan);
   Benchmark benchmark(model, arguments);
 
   rlx::OrderedJson report = {{"architecture", plan.info().architecture},
                              {"precision", plan.info().precision},
                              {"target", plan.variant().target},
                              {"threads", plan.threads()},
-                             {"prefill_tokens", arguments.prefill},
-                             {"decode_tokens", arguments.decode},
-                             {"depth", arguments.depth},
-                             {"repeat", arguments.repeat}};
+                             {"prefill_tokens", workload.prefill},
+                             {"decode_tokens", workload.decode},
+                             {"depth", workload.depth},
+                             {"repeat", workload.repeat}};
   auto show = [&](const std::string &line) {
     if (!arguments.json)
       print(line + '\n');
@@ -169,16 +148,16 @@ void benchCommand(const BenchArguments &arguments) {
   };
 
   show(fmt::format("{} at {} for {}; threads: {}; decode depth: {}", plan.info().architecture,
-                   plan.info().precision, plan.variant().target, plan.threads(), arguments.depth));
-  if (arguments.prefill > 0)
-    record("prefill", arguments.prefill, benchmark.prefill());
-  if (arguments.decode > 0) {
+                   plan.info().precision, plan.variant().target, plan.threads(), workload.depth));
+  if (workload.prefill > 0)
+    record("prefill", workload.prefill, benchmark.prefill());
+  if (workload.decode > 0) {
     const Samples decode = benchmark.decode();
-    record("decode", arguments.decode, decode);
-    record("generate", arguments.decode, benchmark.generate());
+    record("decode", workload.decode, decode);
+    record("generate", workload.decode, benchmark.generate());
 
     const double share = benchmark.samplerShare();
-    const uint64_t bytes = bytesReadPerStep(plan.info(), arguments);
+    const uint64_t bytes = bytesReadPerStep(plan.info(), workload);
     report["sampler_share"] = share;
     report["bytes_per_step"] = bytes;
     report["decode_bytes_per_second"] = bytes * decode.mean();

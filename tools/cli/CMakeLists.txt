@@ -3,8 +3,8 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # The commands that work on plans, which both programs have.
 rlx_library(rlx_commands
-  SOURCES Bench.cpp CommandLine.cpp Console.cpp Eval.cpp Inspect.cpp Paths.cpp Run.cpp
-          SamplingFlags.cpp Tokenize.cpp
+  SOURCES Bench.cpp CommandLine.cpp Console.cpp Eval.cpp Inspect.cpp Limits.cpp Paths.cpp
+          Profile.cpp Run.cpp SamplingFlags.cpp Tokenize.cpp Workload.cpp
   PUBLIC rlx_core rlx_generation rlx_support
   PRIVATE CLI11::CLI11 rlx_json rlx_sampling rlx_tensors)
 set_property(SOURCE CommandLine.cpp PROPERTY COMPILE_DEFINITIONS RLXC_VERSION="${PROJECT_VERSION}")
@@ -12,6 +12,6 @@ set_property(SOURCE CommandLine.cpp PROPERTY COMPILE_DEFINITIONS RLXC_VERSION="$
 add_executable(rlx RlxMain.cpp)
 target_link_libraries(rlx PRIVATE rlx_commands)
 
-add_executable(rlxc Compile.cpp Models.cpp PlanCache.cpp RlxcMain.cpp)
+add_executable(rlxc Comparison.cpp Compile.cpp Models.cpp PlanCache.cpp RlxcMain.cpp Verify.cpp)
 target_link_libraries(rlxc PRIVATE rlx_commands rlxc_compiler rlxc_hub rlxc_import rlxc_text_assets
-                                   PkgConfig::XXHASH)
+                                   rlx_json PkgConfig::XXHASH)

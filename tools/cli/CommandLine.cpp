@@ -77,9 +77,15 @@ void addPlan(CLI::App &command, std::string &plan) {
   addText(command, "PLAN", "", plan, "A plan from `rlxc compile`")->required();
 }
 
+void addModel(CLI::App &command, std::string &model) {
+  addText(command, "MODEL", "", model, "A Hugging Face folder, a GGUF file or a hub id")
+      ->required();
+}
+
 void addPlanOrModel(CLI::App &command, std::string &model, const Toolchain *toolchain) {
   if (toolchain)
-    addText(command, "MODEL", "", model, "A plan, a Hugging Face folder or a hub id")->required();
+    addText(command, "MODEL", "", model, "A plan, a Hugging Face folder, a GGUF file or a hub id")
+        ->required();
   else
     addPlan(command, model);
 }
@@ -120,11 +126,12 @@ void addSampling(CLI::App &command, SamplingFlags &flags) {
 
 void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &toolchain) {
   CLI::App &command = *app.add_subcommand("compile", "Compile a model to a plan");
-  addText(command, "MODEL", "", arguments.model, "A Hugging Face folder or a hub id")->required();
+  addModel(command, arguments.model);
   addText(command, "-o,--output", "FILE", arguments.output, "Where to write the plan");
   addPlanChoices(command, arguments.precision, arguments.context, toolchain);
   addText(command, "--target", "T", arguments.target,
-          "host (the default), x86-64-v3, x86-64-v4, an LLVM processor name, or a comma list");
+          "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, an LLVM processor name, "
+          "or a comma list");
   addText(command, "--emit", "STAGE", arguments.emit,
           "Write this stage as text instead, to standard output if there is no -o")
       ->check(CLI::IsMember(toolchain.stages));
@@ -153,7 +160,7 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
   addThreads(command, arguments.threads);
   if (toolchain) {
     addPlanChoices(command, arguments.precision, arguments.context, *toolchain);
-    command.footer("A folder or hub id is compiled once, into ~/.cache/rlxc.");
+    command.footer("A folder, GGUF file or hub id is compiled once, into ~/.cache/rlxc.");
   }
   addSampling(command, arguments.sampling);
   command.callback([&arguments, toolchain] { runCommand(arguments, toolchain); });
@@ -189,20 +196,51 @@ void addTokenize(CLI::App &app, TokenizeArguments &arguments, const Toolchain *t
   command.callback([&arguments, toolchain] { tokenizeCommand(arguments, toolchain); });
 }
 
-void addBench(CLI::App &app, BenchArguments &arguments) {
-  CLI::App &command = *app.add_subcommand("bench", "Measure a plan's speed");
-  addPlan(command, arguments.plan);
+void addWorkload(CLI::App &command, Workload &workload, std::string_view repeatHelp) {
   auto addWithDefault = [&](const char *name, int &value, int least, std::string_view help) {
     addCount(command, name, value, least, fmt::format("{}. Default: {}", help, value));
   };
-  addWithDefault("--prefill", arguments.prefill, 0, "Tokens in the prompt, or 0 to skip it");
-  addWithDefault("--decode", arguments.decode, 0, "Tokens to decode, or 0 to skip it");
-  addWithDefault("--depth", arguments.depth, 0, "Tokens in the cache before decoding");
-  addWithDefault("--repeat", arguments.repeat, 1, "Runs to average, after one to warm up");
+  addWithDefault("--prefill", workload.prefill, 0, "Tokens in the prompt, or 0 to skip it");
+  addWithDefault("--decode", workload.decode, 0, "Tokens to decode, or 0 to skip it");
+  addWithDefault("--depth", workload.depth, 0, "Tokens in the cache before decoding");
+  addWithDefault("--repeat", workload.repeat, 1, repeatHelp);
+}
+
+void addBench(CLI::App &app, BenchArguments &arguments) {
+  CLI::App &command = *app.add_subcommand("bench", "Measure a plan's speed");
+  addPlan(command, arguments.plan);
+  addWorkload(command, arguments.workload, "Runs to average, after one to warm up");
   command.add_flag("--json", arguments.json, "Print one JSON object");
   addThreads(command, arguments.threads);
   addSampling(command, arguments.sampling);
   command.callback([&] { benchCommand(arguments); });
+}
+
+void addProfile(CLI::App &app, ProfileArguments &arguments) {
+  CLI::App &command =
+      *app.add_subcommand("profile", "Time each kernel, against this machine's limits");
+  addPlan(command, arguments.plan);
+  addWorkload(command, arguments.workload, "Runs, of which the fastest is shown");
+  addText(command, "--trace", "FILE", arguments.trace, "Also write a JSON trace for Perfetto");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  addThreads(command, arguments.threads);
+  command.callback([&] { profileCommand(arguments); });
+}
+
+void addVerify(CLI::App &app, VerifyArguments &arguments, const Toolchain &toolchain) {
+  CLI::App &command = *app.add_subcommand("verify", "Compare a plan with its model in f32");
+  addPlan(command, arguments.plan);
+  addModel(command, arguments.model);
+  addText(command, "--text", "FILE", arguments.text,
+          "What to compare on; - is standard input. Default: a short built-in text");
+  addCount(command, "--tokens", arguments.tokens, 3, "Use only the text's first N tokens");
+  addCount(command, "--window", arguments.window, 3,
+           "Start from an empty cache every N tokens. Default: 512");
+  command.add_flag("--second-half", arguments.secondHalf,
+                   "Score only the second half of each whole window, as llama-perplexity does");
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+  addThreads(command, arguments.threads);
+  command.callback([&] { toolchain.verify(arguments); });
 }
 
 void addInspect(CLI::App &app, InspectArguments &arguments) {
@@ -227,6 +265,8 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
   EvalArguments eval;
   TokenizeArguments tokenize;
   BenchArguments bench;
+  ProfileArguments profile;
+  VerifyArguments verify;
   InspectArguments inspect;
   if (toolchain)
     addCompile(app, compile, *toolchain);
@@ -234,6 +274,9 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
   addEval(app, eval);
   addTokenize(app, tokenize, toolchain);
   addBench(app, bench);
+  addProfile(app, profile);
+  if (toolchain)
+    addVerify(app, verify, *toolchain);
   addInspect(app, inspect);
   // Set last, as commands would inherit it.
   app.footer(fmt::format("`{} COMMAND --help` lists a command's options.", name));
@@ -253,8 +296,8 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
     if (!app.get_subcommands().empty())
       throw UsageError(fmt::format("{}. See `{} {} --help`.", error.what(), name,
                                    app.get_subcommands().front()->get_name()));
-    if (first == "compile")
-      throw UsageError("rlx only runs plans. Use `rlxc compile`.");
+    if (first == "compile" || first == "verify")
+      throw UsageError(fmt::format("rlx only runs plans. Use `rlxc {}`.", first));
     throw UsageError(fmt::format("'{}' is not a command. See `{} --help`.", first, name));
   }
   return 0;

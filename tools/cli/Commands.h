@@ -72,13 +72,37 @@ struct TokenizeArguments {
   bool render = false;
 };
 
-struct BenchArguments {
-  std::string plan;
+/// How many tokens a measurement feeds, and how often.
+struct Workload {
   int prefill = 512;
   int decode = 64;
   int depth = 0;
   int repeat = 5;
+};
+
+struct BenchArguments {
+  std::string plan;
+  Workload workload;
   SamplingFlags sampling;
+  bool json = false;
+  int threads = 0;
+};
+
+struct ProfileArguments {
+  std::string plan;
+  Workload workload{.decode = 32, .repeat = 3};
+  std::optional<std::string> trace;
+  bool json = false;
+  int threads = 0;
+};
+
+struct VerifyArguments {
+  std::string plan;
+  std::string model;
+  std::optional<std::string> text;
+  std::optional<int> tokens;
+  std::optional<int> window;
+  bool secondHalf = false;
   bool json = false;
   int threads = 0;
 };
@@ -94,6 +118,7 @@ struct Toolchain {
   std::vector<std::string> precisions;
   std::vector<std::string> stages;
   void (*compile)(const CompileArguments &);
+  void (*verify)(const VerifyArguments &);
   rlx::Model (*loadCachedPlan)(const RunArguments &);
   rlx::TextCodec (*readCodec)(const std::string &model);
 };
@@ -103,6 +128,8 @@ void runCommand(const RunArguments &arguments, const Toolchain *toolchain);
 void evalCommand(const EvalArguments &arguments);
 void tokenizeCommand(const TokenizeArguments &arguments, const Toolchain *toolchain);
 void benchCommand(const BenchArguments &arguments);
+void profileCommand(const ProfileArguments &arguments);
+void verifyCommand(const VerifyArguments &arguments);
 void inspectCommand(const InspectArguments &arguments);
 
 /// Does what the command line asks, and returns the exit status.

@@ -5,6 +5,7 @@ int main(int argc, char **argv) {
   const Toolchain toolchain{.precisions = rlxc::precisionNames(),
                             .stages = rlxc::stageNames(),
                             .compile = compileCommand,
+                            .verify = verifyCommand,
                             .loadCachedPlan = loadCachedPlan,
                             .readCodec = readCodec};
   return runCommandLine(argc, argv, &toolchain);

@@ -3,6 +3,7 @@
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
 #include "tools/cli/Paths.h"
+#include "tools/cli/Workload.h"
 
 #include <unistd.h>
 
@@ -14,15 +15,8 @@ namespace {
 /// A terminal drops, without a word, what is typed on a line past this many bytes.
 constexpr size_t kTerminalLineBytes = 4095;
 
-/// Standard input, less what editors and `echo` add: a byte-order mark, CRs and a last newline.
 std::string readPipedPrompt() {
-  const std::string bytes = readArgumentFile("-");
-  std::string text;
-  for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i)
-    if (bytes[i] != '\r' || bytes[i + 1] != '\n')
-      text += bytes[i];
-  if (text.ends_with('\n'))
-    text.pop_back();
+  std::string text = readPlainText("-");
   if (text.empty())
     throw UsageError("there is no prompt. Give one as an argument, or on standard input.");
   return text;

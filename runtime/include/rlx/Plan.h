@@ -29,7 +29,9 @@ struct PlanInfo {
   /// The code for one kind of processor.
   struct Variant {
     std::string target;
-    /// The features that it needs and this processor lacks.
+    /// The instruction set that it needs, and then the extensions, by LLVM's names.
+    std::vector<std::string> features;
+    /// Those of them that this processor lacks.
     std::vector<std::string> missingFeatures;
     uint64_t codeBytes = 0;
     std::vector<Kernel> kernels;
@@ -63,6 +65,7 @@ struct PlanInfo {
   static PlanInfo read(const std::filesystem::path &path, bool checkWeights = false);
 };
 
+class Observer;
 class Sequence;
 
 /// Tokens to append to one sequence.
@@ -90,7 +93,8 @@ public:
 
   /// Appends to several different sequences in one batch. The logits have the same bits however
   /// tokens are batched. A token out of range or a full context throws, and changes nothing.
-  void forward(std::span<const Feed> feeds) const;
+  /// An observer is told of each kernel that runs; see rlx/Observer.h.
+  void forward(std::span<const Feed> feeds, Observer *observer = nullptr) const;
 
 private:
   friend class Sequence;
@@ -112,7 +116,8 @@ public:
   size_t size() const { return tokens().size(); }
 
   /// Plan::forward for this sequence alone.
-  void append(std::span<const Token> tokens, std::span<float> logits = {});
+  void append(std::span<const Token> tokens, std::span<float> logits = {},
+              Observer *observer = nullptr);
 
   /// Layers with a sliding window forget what they have passed. This makes them keep enough to
   /// come back to the present length, or to up to 128 tokens before it.

@@ -6,6 +6,7 @@
 #include "rlx/ChatRefused.h"
 #include "rlx/Error.h"
 #include "rlx/Model.h"
+#include "rlx/Observer.h"
 #include "rlx/Plan.h"
 #include "rlx/Sampling.h"
 #include "rlx/Session.h"

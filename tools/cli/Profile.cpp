@@ -1,0 +1,240 @@
+#include "runtime/support/Fail.h"
+#include "runtime/support/File.h"
+#include "runtime/support/Json.h"
+#include "tools/cli/Console.h"
+#include "tools/cli/Limits.h"
+#include "tools/cli/Paths.h"
+#include "tools/cli/Workload.h"
+
+namespace rlxc::cli {
+namespace {
+
+using Json = rlx::OrderedJson;
+using rlx::DispatchReport;
+
+std::string_view nameOf(rlx::Arithmetic arithmetic) {
+  constexpr std::string_view kNames[] = {"f32", "bf16", "int8"};
+  return kNames[static_cast<int>(arithmetic)];
+}
+
+/// The dispatches of one run of prefill or of decode.
+struct Recording : rlx::Observer {
+  void observe(const DispatchReport &report) override {
+    reports.emplace_back(report).results = {};
+    seconds += report.seconds;
+  }
+
+  std::string_view name;
+  int tokens = 0;
+  std::vector<DispatchReport> reports;
+  double seconds = 0;
+};
+
+/// Appends random tokens to copies of `start`, `batch` at a time, and keeps the fastest run.
+Recording record(std::string_view name, const rlx::Plan &plan, const rlx::Sequence &start,
+                 int tokens, int batch, int repeat) {
+  const std::vector<rlx::Token> ids = RandomTokens(plan)(tokens);
+  std::vector<float> logits(plan.info().vocabularySize);
+  rlx::Sequence(plan).append({ids.data(), 1}, logits); // Brings the weights into memory.
+  Recording best;
+  for (int run = 0; run < repeat; ++run) {
+    Recording recording;
+    recording.reports.reserve(best.reports.size());
+    rlx::Sequence sequence = start;
+    for (int first = 0; first < tokens; first += batch)
+      sequence.append({&ids[first], static_cast<size_t>(batch)}, logits, &recording);
+    if (run == 0 || recording.seconds < best.seconds)
+      best = std::move(recording);
+  }
+  best.name = name;
+  best.tokens = tokens;
+  return best;
+}
+
+/// The sum of some dispatches.
+struct Totals {
+  void add(const DispatchReport &report, const Limits &limits) {
+    const double reading = report.bytes / limits.readBytesPerSecond;
+    const double computing = report.operations / limits.operationsPerSecond.at(report.arithmetic);
+    ++calls;
+    seconds += report.seconds;
+    bytes += report.bytes;
+    operations += report.operations;
+    (reading >= computing ? readingSeconds : computingSeconds) += std::max(reading, computing);
+    if (report.operations > 0)
+      arithmetic = nameOf(report.arithmetic);
+  }
+
+  double limitShare() const { return (readingSeconds + computingSeconds) / seconds; }
+  std::string_view limit() const {
+    return readingSeconds >= computingSeconds ? "memory" : arithmetic;
+  }
+
+  std::string_view name;
+  std::string_view arithmetic;
+  int64_t calls = 0;
+  double seconds = 0;
+  uint64_t bytes = 0;
+  uint64_t operations = 0;
+  /// The least time that the dispatches could take, by the limit that binds each.
+  double readingSeconds = 0;
+  double computingSeconds = 0;
+};
+
+/// A recording by kernel, the slowest first.
+struct Table {
+  Table(const Recording &recording, const Limits &limits) : tokens(recording.tokens) {
+    for (const DispatchReport &report : recording.reports) {
+      const auto found = std::ranges::find(kernels, report.kernel, &Totals::name);
+      (found == kernels.end() ? kernels.emplace_back(report.kernel) : *found).add(report, limits);
+      all.add(report, limits);
+    }
+    std::ranges::sort(kernels, std::greater(), &Totals::seconds);
+  }
+
+  Json json() const {
+    auto figures = [](const Totals &totals) {
+      return Json{{"calls", totals.calls},
+                  {"seconds", totals.seconds},
+                  {"bytes", totals.bytes},
+                  {"operations", totals.operations},
+                  {"bytes_per_second", totals.bytes / totals.seconds},
+                  {"operations_per_second", totals.operations / totals.seconds},
+                  {"limit_share", totals.limitShare()}};
+    };
+    Json table = {{"tokens", tokens}, {"tokens_per_second", tokens / all.seconds}};
+    table.update(figures(all));
+    for (const Totals &kernel : kernels) {
+      Json row = {{"name", kernel.name}, {"time_share", kernel.seconds / all.seconds}};
+      row.update(figures(kernel));
+      row["limit"] = kernel.limit();
+      table["kernels"].push_back(row);
+    }
+    return table;
+  }
+
+  std::string text() const {
+    size_t width = 6;
+    for (const Totals &kernel : kernels)
+      width = std::max(width, kernel.name.size());
+    auto row = [&](const Totals &totals, std::string_view limit) {
+      return fmt::format(
+          "{:<{}} {:>6} {:>9.2f} {:>9.1f} {:>5.1f}% {:>9.1f} {:>8.2f} {:>6.1f} {:>7.1f} "
+          "{:>5.0f}%{}\n",
+          totals.name, width, totals.calls, totals.seconds * 1e3,
+          totals.seconds / totals.calls * 1e6, 100 * totals.seconds / all.seconds,
+          totals.bytes / 1e6, totals.operations / 1e9, totals.bytes / totals.seconds / 1e9,
+          totals.operations / totals.seconds / 1e9, 100 * totals.limitShare(), limit);
+    };
+    std::string text =
+        fmt::format("{:<{}} {:>6} {:>9} {:>9} {:>6} {:>9} {:>8} {:>6} {:>7} {:>6}\n", "Kernel",
+                    width, "Calls", "ms", "us/call", "Time", "MB", "Gop", "GB/s", "Gop/s", "Limit");
+    for (const Totals &kernel : kernels)
+      text += row(kernel, fmt::format(" {}", kernel.limit()));
+    return text + row(all, "");
+  }
+
+  int tokens;
+  std::vector<Totals> kernels;
+  Totals all{"All"};
+};
+
+std::string dump(const Json &json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+/// Chrome's trace event format, with a track for each recording. Times are in microseconds.
+void writeTrace(rlx::AtomicFile &file, const std::vector<Recording> &recordings) {
+  std::string text = R"({"traceEvents": [)";
+  std::string_view separator = "\n";
+  auto add = [&](const Json &event) {
+    text.append(std::exchange(separator, ",\n")).append(dump(event, -1));
+  };
+  int track = 0;
+  for (const Recording &recording : recordings) {
+    add({{"name", "thread_name"},
+         {"ph", "M"},
+         {"pid", 1},
+         {"tid", ++track},
+         {"args", {{"name", recording.name}}}});
+    for (const DispatchReport &report : recording.reports) {
+      const std::chrono::duration<double, std::micro> start =
+          report.start - recordings.front().reports.front().start;
+      add({{"name", report.kernel},
+           {"cat", recording.name},
+           {"ph", "X"},
+           {"pid", 1},
+           {"tid", track},
+           {"ts", start.count()},
+           {"dur", report.seconds * 1e6},
+           {"args",
+            {{"layer", report.layer < 0 ? Json() : Json(report.layer)},
+             {"rows", report.rows},
+             {"bytes", report.bytes},
+             {"operations", report.operations}}}});
+    }
+  }
+  text += "\n]}\n";
+  file.writeAt(0, std::as_bytes(std::span(text)));
+  file.commit();
+}
+
+std::string asJson(const rlx::Plan &plan, const Workload &workload, const Limits &limits,
+                   const std::vector<Recording> &recordings) {
+  Json report = {{"architecture", plan.info().architecture},
+                 {"precision", plan.info().precision},
+                 {"target", plan.variant().target},
+                 {"threads", plan.threads()},
+                 {"limits", {{"read_bytes_per_second", limits.readBytesPerSecond}}}};
+  for (const auto &[arithmetic, rate] : limits.operationsPerSecond)
+    report["limits"][fmt::format("{}_operations_per_second", nameOf(arithmetic))] = rate;
+  for (const Recording &recording : recordings)
+    report[std::string(recording.name)] = Table(recording, limits).json();
+  if (workload.decode > 0)
+    report["decode"]["depth"] = workload.depth;
+  return dump(report, 2) + '\n';
+}
+
+std::string asText(const rlx::Plan &plan, const Workload &workload, const Limits &limits,
+                   const std::vector<Recording> &recordings) {
+  std::string text =
+      fmt::format("{} at {} for {}; threads: {}; decode depth: {}\nLimits: memory {:.1f} GB/s",
+                  plan.info().architecture, plan.info().precision, plan.variant().target,
+                  plan.threads(), workload.depth, limits.readBytesPerSecond / 1e9);
+  for (const auto &[arithmetic, rate] : limits.operationsPerSecond)
+    text += fmt::format(", {} {:.0f} Gop/s", nameOf(arithmetic), rate / 1e9);
+  text += '\n';
+  for (const Recording &recording : recordings)
+    text += fmt::format("\n{}: {} tokens, {:.1f} a second\n{}", recording.name, recording.tokens,
+                        recording.tokens / recording.seconds, Table(recording, limits).text());
+  return text;
+}
+
+} // namespace
+
+void profileCommand(const ProfileArguments &arguments) {
+  const Workload &workload = arguments.workload;
+  const rlx::Plan plan = rlx::Plan::load(planPath(arguments.plan), {.threads = arguments.threads});
+  checkFits(workload, plan);
+  std::optional<rlx::AtomicFile> trace;
+  if (arguments.trace) {
+    checkKeepsInputs(*arguments.trace, {arguments.plan});
+    trace.emplace(*arguments.trace);
+  }
+
+  const Limits limits = Limits::measure(plan.variant(), plan.threads());
+  std::vector<Recording> recordings;
+  rlx::Sequence start(plan);
+  if (workload.prefill > 0)
+    recordings.push_back(
+        record("prefill", plan, start, workload.prefill, workload.prefill, workload.repeat));
+  if (workload.decode > 0) {
+    start.append(RandomTokens(plan)(workload.depth));
+    recordings.push_back(record("decode", plan, start, workload.decode, 1, workload.repeat));
+  }
+  if (trace)
+    writeTrace(*trace, recordings);
+  print((arguments.json ? asJson : asText)(plan, workload, limits, recordings));
+}
+
+} // namespace rlxc::cli
