@@ -27,8 +27,8 @@ static std::string formatShape(llvm::ArrayRef<int64_t> shape) {
   return "[" + text + "]";
 }
 
-Graph::Graph(mlir::MLIRContext &context, const TensorLookup &lookup)
-    : lookup_(lookup), builder_(&context) {
+Graph::Graph(mlir::MLIRContext &context, const TensorLookup &lookup, std::string_view configName)
+    : lookup_(lookup), configName_(configName), builder_(&context) {
   context.loadDialect<hir::HirDialect, mlir::func::FuncDialect>();
   module_ = mlir::ModuleOp::create(builder_.getUnknownLoc());
   builder_.setInsertionPointToEnd(module_->getBody());
@@ -41,13 +41,13 @@ Graph::Graph(mlir::MLIRContext &context, const TensorLookup &lookup)
 Value Graph::tensor(const std::string &name, llvm::ArrayRef<int64_t> shape) {
   const std::optional<TensorInfo> info = lookup_(name);
   if (!info)
-    rlx::fail("the checkpoint has no tensor {}, but config.json calls for one of shape {}. Check "
+    rlx::fail("the checkpoint has no tensor {}, but {} calls for one of shape {}. Check "
               "that all weight files are there",
-              name, formatShape(shape));
+              name, configName_, formatShape(shape));
   if (!shape.equals(info->shape))
-    rlx::fail("tensor {} has shape {}, but config.json calls for {}. Check that the config "
+    rlx::fail("tensor {} has shape {}, but {} calls for {}. Check that the config "
               "belongs to these weights",
-              name, formatShape(info->shape), formatShape(shape));
+              name, formatShape(info->shape), configName_, formatShape(shape));
   mlir::Value &value = tensors_[name];
   if (!value) {
     const auto type = mlir::RankedTensorType::get(shape, builder_.getF32Type());

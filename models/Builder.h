@@ -22,7 +22,8 @@ Value operator*(Value lhs, double rhs);
 /// A module whose `@forward` grows at its end.
 class Graph {
 public:
-  Graph(mlir::MLIRContext &context, const TensorLookup &lookup);
+  Graph(mlir::MLIRContext &context, const TensorLookup &lookup,
+        std::string_view configName = "the config");
 
   template <class Op, class... Args> Value add(Args &&...args) {
     return {this, Op::create(builder_, builder_.getUnknownLoc(), std::forward<Args>(args)...)};
@@ -49,6 +50,7 @@ public:
 
 private:
   const TensorLookup &lookup_;
+  std::string_view configName_;
   mlir::OpBuilder builder_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   mlir::func::FuncOp forward_;

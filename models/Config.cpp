@@ -11,8 +11,10 @@ namespace rlxc::models {
 
 using nlohmann::json;
 
-Config::Config(const json &object, std::string prefix)
-    : object_(&object), prefix_(std::move(prefix)) {}
+constexpr double kMost = 1e18;
+
+Config::Config(const json &root)
+    : object_(&root), source_(root.contains("from_gguf") ? "its metadata" : "config.json") {}
 
 const json &Config::at(std::string_view key) const {
   static const json null;
@@ -35,7 +37,10 @@ std::vector<std::string> Config::keys() const {
 Config Config::child(std::string_view key) const {
   if (isSet(key) && !at(key).is_object())
     reject(key, "it must be an object");
-  return Config(at(key), fmt::format("{}{}.", prefix_, key));
+  Config inner = *this;
+  inner.object_ = &at(key);
+  inner.prefix_ = fmt::format("{}{}.", prefix_, key);
+  return inner;
 }
 
 int64_t Config::size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const {
@@ -48,13 +53,22 @@ int64_t Config::size(std::string_view key, std::optional<int64_t> fallback, int6
 }
 
 double Config::number(std::string_view key, std::optional<double> fallback, double least) const {
-  constexpr double kMost = 1e18;
   if (fallback && !contains(key))
     return *fallback;
   const json &value = at(key);
   if (!value.is_number() || value.get<double>() < least || value.get<double>() > kMost)
     reject(key, fmt::format("it must be a number from {} to {}", least, kMost));
   return value.get<double>();
+}
+
+std::vector<double> Config::numbers(std::string_view key, size_t count) const {
+  const json &list = at(key);
+  const auto fits = [](const json &value) {
+    return value.is_number() && value.get<double>() >= kLeast && value.get<double>() <= kMost;
+  };
+  if (!list.is_array() || list.size() != count || !std::all_of(list.begin(), list.end(), fits))
+    reject(key, fmt::format("it must list {} numbers from {} to {}", count, kLeast, kMost));
+  return list.get<std::vector<double>>();
 }
 
 std::optional<double> Config::numberOrNull(std::string_view key,
@@ -88,11 +102,11 @@ std::vector<std::string> Config::texts(std::string_view key) const {
 void Config::reject(std::string_view key, std::string_view reason) const {
   constexpr size_t kShown = 120;
   if (!contains(key))
-    rlx::fail("config.json omits {}{}, but {}", prefix_, key, reason);
+    rlx::fail("{} omits {}{}, but {}", source_, prefix_, key, reason);
   std::string value = at(key).dump(-1, ' ', /*ensure_ascii=*/true, json::error_handler_t::replace);
   if (value.size() > kShown)
     value = value.substr(0, kShown) + "...";
-  rlx::fail("config.json sets {}{} to {}, but {}", prefix_, key, value, reason);
+  rlx::fail("{} sets {}{} to {}, but {}", source_, prefix_, key, value, reason);
 }
 
 } // namespace rlxc::models

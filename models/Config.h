@@ -16,7 +16,12 @@ namespace rlxc::models {
 /// without one the key is required. Every error names the key and its value.
 class Config {
 public:
-  explicit Config(const nlohmann::json &object, std::string prefix = "");
+  static constexpr double kLeast = 1e-9;
+
+  explicit Config(const nlohmann::json &root);
+
+  /// What errors call the config: "config.json", unless it was worked out from a GGUF file.
+  std::string_view source() const { return source_; }
 
   /// Whether the key is there, even as null.
   bool contains(std::string_view key) const;
@@ -30,8 +35,10 @@ public:
   /// A whole number from 1 to `most`.
   int64_t size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const;
   /// A number from `least` up to a bound that keeps products of two finite in f32.
-  double number(std::string_view key, std::optional<double> fallback, double least = 1e-9) const;
-  /// The same, where null means "none".
+  double number(std::string_view key, std::optional<double> fallback, double least = kLeast) const;
+  /// A list of `count` such numbers.
+  std::vector<double> numbers(std::string_view key, size_t count) const;
+  /// A number, where null means "none".
   std::optional<double> numberOrNull(std::string_view key, std::optional<double> fallback) const;
   /// Null is false, as it is in Python.
   bool flag(std::string_view key, bool fallback) const;
@@ -52,7 +59,7 @@ public:
     reject(key, "the supported values are " + names);
   }
 
-  /// Fails with "config.json sets KEY to VALUE, but REASON".
+  /// Fails with "SOURCE sets KEY to VALUE, but REASON".
   [[noreturn]] void reject(std::string_view key, std::string_view reason) const;
 
 private:
@@ -60,6 +67,7 @@ private:
   const nlohmann::json &at(std::string_view key) const;
 
   const nlohmann::json *object_;
+  std::string_view source_;
   std::string prefix_;
 };
 

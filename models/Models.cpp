@@ -12,7 +12,7 @@ Model buildModel(mlir::MLIRContext &context, const nlohmann::json &config,
                                                             {"gemma3_text", gemma3Text},
                                                             {"gemma3", gemma3},
                                                             {"llama", llama}});
-  Graph graph(context, lookup);
+  Graph graph(context, lookup, checked.source());
   const Output output = family(Scope(graph), checked);
   return {graph.finish(output.logits), checked.text("model_type"), output.context};
 }

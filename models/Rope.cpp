@@ -85,6 +85,12 @@ std::vector<float> ropeFrequencies(const Config &config, const RopeSource &sourc
     scaleAsLlama3(frequencies, source,
                   config.number(kTrained, parameter(source, kTrained, context)));
   }
+  // A GGUF file has Llama 3's scaling worked out.
+  if (const Config object = holder(source, "rope_freqs", config); object.isSet("rope_freqs")) {
+    const std::vector<double> divisors = object.numbers("rope_freqs", frequencies.size());
+    for (size_t i = 0; i < divisors.size(); ++i)
+      frequencies[i] /= static_cast<float>(divisors[i]);
+  }
   return frequencies;
 }
 

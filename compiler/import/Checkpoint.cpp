@@ -1,6 +1,7 @@
 #include "compiler/import/Checkpoint.h"
 
 #include "compiler/import/CheckpointFiles.h"
+#include "compiler/import/gguf/GgufModel.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 #include "runtime/tensors/Safetensors.h"
@@ -18,24 +19,23 @@ bool isListed(const fs::path &path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-void checkIsModelFolder(const fs::path &path) {
-  std::error_code error;
-  const bool isFolder = fs::is_directory(path, error);
-  if (error)
-    rlx::fail("cannot open {}: {}", path.string(), error.message());
-  if (!isFolder)
-    rlx::fail("{} is a file. Give the folder that holds config.json and the safetensors weights.",
-              path.string());
-  if (!isListed(path / "config.json"))
-    rlx::fail("{} has no config.json. Give the folder of a Hugging Face model.", path.string());
-}
-
 } // namespace
 
 Checkpoint Checkpoint::open(const fs::path &path) {
-  checkIsModelFolder(path);
   Checkpoint checkpoint;
   checkpoint.path_ = path;
+  if (const std::optional<fs::path> gguf = findGguf(path)) {
+    GgufFile file = GgufFile::open(*gguf);
+    GgufModel model = translateGguf(file);
+    checkpoint.config_ = std::move(model.config);
+    checkpoint.tensors_ = std::move(model.tensors);
+    checkpoint.files_ = std::move(file.mappings);
+    return checkpoint;
+  }
+
+  if (!isListed(path / "config.json"))
+    rlx::fail("{} has no config.json. Give the folder of a Hugging Face model, or a GGUF file.",
+              path.string());
   checkpoint.config_ = std::make_shared<rlx::Json>(rlx::readJsonObject(path / "config.json"));
 
   std::map<std::string, std::string> shardOf;

@@ -13,7 +13,8 @@ namespace rlxc {
 /// A model as published: its config and its named tensors, mapped but not read.
 class Checkpoint {
 public:
-  /// Opens a Hugging Face folder.
+  /// Opens a Hugging Face folder, a GGUF file or any of its shards, or a folder with one GGUF
+  /// model. A GGUF model is presented as the Hugging Face folder that it was made from.
   static Checkpoint open(const std::filesystem::path &path);
 
   const std::filesystem::path &path() const { return path_; }

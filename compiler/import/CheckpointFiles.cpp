@@ -1,7 +1,10 @@
 #include "compiler/import/CheckpointFiles.h"
 
+#include "compiler/import/gguf/GgufNames.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
+
+#include <fmt/format.h>
 
 #include <set>
 
@@ -34,10 +37,26 @@ std::vector<std::string> shardNames(const fs::path &index) {
   return {names.begin(), names.end()};
 }
 
-std::vector<fs::path> checkpointFiles(const fs::path &model) {
+std::optional<fs::path> findGguf(const fs::path &model) {
   std::error_code ignored;
   if (!fs::is_directory(model, ignored))
-    return {model};
+    return model;
+  std::set<std::string> names;
+  for (const fs::directory_entry &entry : fs::directory_iterator(model, ignored))
+    names.insert(entry.path().filename());
+  const std::vector<std::string> models = ggufModels(names);
+  if (models.empty() || names.contains(kWeightsFile) || names.contains(kShardIndexFile))
+    return std::nullopt;
+  if (models.size() > 1)
+    rlx::fail("{} holds several GGUF models. Give one of these files:\n  {}", model.string(),
+              fmt::join(models, "\n  "));
+  return model / models[0];
+}
+
+std::vector<fs::path> checkpointFiles(const fs::path &model) {
+  if (const std::optional<fs::path> gguf = findGguf(model))
+    return ggufShards(*gguf);
+  std::error_code ignored;
   std::vector<fs::path> files = {model / kWeightsFile, model / kShardIndexFile};
   if (!fs::exists(model / kWeightsFile, ignored) && fs::exists(model / kShardIndexFile, ignored))
     for (const std::string &shard : shardNames(model / kShardIndexFile))
@@ -52,8 +71,8 @@ void failWithoutWeights(const std::string &model, bool hasPickles) {
     rlx::fail("{} has its weights only as {}, a pickle that rlxc does not read. Load it in "
               "transformers and call save_pretrained, which writes safetensors.",
               model, kPickleFiles[0]);
-  rlx::fail("{} has no weights: it needs {}, or {} and the shards that it lists", model,
-            kWeightsFile, kShardIndexFile);
+  rlx::fail("{} has no weights: it needs {}, or {} and the shards that it lists, or a GGUF file",
+            model, kWeightsFile, kShardIndexFile);
 }
 
 } // namespace rlxc

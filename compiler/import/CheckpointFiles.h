@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,10 @@ std::map<std::string, std::string> readShardIndex(const std::filesystem::path &i
 
 /// The shards that `index` names, each once.
 std::vector<std::string> shardNames(const std::filesystem::path &index);
+
+/// The GGUF file that `model` stands for: itself unless it is a folder, or else the one GGUF model
+/// in a folder without safetensors weights. Several are an error that lists them.
+std::optional<std::filesystem::path> findGguf(const std::filesystem::path &model);
 
 /// The files that a plan of `model` depends on, by being there or by being absent.
 std::vector<std::filesystem::path> checkpointFiles(const std::filesystem::path &model);

@@ -5,14 +5,29 @@
 
 #include <array>
 #include <cstdio>
+#include <fstream>
 
 namespace fs = std::filesystem;
 
 namespace rlxc::cli {
+namespace {
+
+/// Goes by the first bytes too, as some programs keep models under their hashes.
+bool isGgufFile(const std::string &path) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored))
+    return false;
+  std::string magic(4, '\0');
+  std::ifstream(path).read(magic.data(), std::ssize(magic));
+  return magic == "GGUF" || (path.ends_with(".gguf") && !magic.starts_with("RLX"));
+}
+
+} // namespace
 
 bool namesPlan(const std::string &argument) {
   std::error_code ignored;
-  return fs::exists(argument, ignored) && !fs::is_directory(argument, ignored);
+  return fs::exists(argument, ignored) && !fs::is_directory(argument, ignored) &&
+         !isGgufFile(argument);
 }
 
 fs::path planPath(const std::string &argument) {
@@ -25,6 +40,9 @@ fs::path planPath(const std::string &argument) {
                   ? ""
                   : fmt::format(" If it is a model, compile it first: rlxc compile {} -o model.rlx",
                                 argument));
+  if (isGgufFile(argument))
+    rlx::fail("{0} is a GGUF file, not a plan. Compile it first: rlxc compile {0} -o model.rlx",
+              argument);
   return argument;
 }
 

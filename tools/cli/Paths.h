@@ -6,7 +6,7 @@
 
 namespace rlxc::cli {
 
-/// Whether an argument that may be a plan or a model is a plan. Models are folders or hub ids.
+/// Whether an argument is a plan rather than a model: a folder, a GGUF file or a hub id.
 bool namesPlan(const std::string &argument);
 
 /// `argument` as a plan's path. Where it is a model, says how to make a plan of it.

@@ -18,7 +18,8 @@ struct FetchOptions {
 };
 
 /// Where the checkpoint that a user named is: `model` itself if there is such a path, else the
-/// snapshot of the hub id "owner/name" in the Hugging Face cache, brought up to date.
+/// snapshot of the hub id "owner/name" in the Hugging Face cache, brought up to date. For a
+/// repository without safetensors, or for "owner/name:Q4_K_M", it is a GGUF file in the snapshot.
 std::filesystem::path locateModel(const std::string &model, const FetchOptions &options = {});
 
 } // namespace rlxc

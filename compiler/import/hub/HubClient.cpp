@@ -165,8 +165,9 @@ HubClient::Listing HubClient::list() {
 }
 
 HubClient::File HubClient::describe(const std::string &commit, const std::string &name) {
-  File file{name,
-            fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_, commit, HttpClient::escape(name))};
+  File file{name, fmt::format("{}/{}/resolve/{}", endpoint_, id_, commit)};
+  for (const std::filesystem::path &part : std::filesystem::path(name))
+    file.url += "/" + HttpClient::escape(part);
   // A large file is a redirect to storage, and the redirect itself describes it.
   HttpResponse response =
       http_.send({.url = file.url, .timeoutSeconds = lookupTimeout(), .followRedirects = false});

@@ -20,7 +20,7 @@ public:
   struct Listing {
     /// The head of the main branch: a plain name.
     std::string commit;
-    /// Whatever the server says. These are for looking names up, never for making paths.
+    /// Whatever the server says. A name must be checked before it is made into a path.
     std::set<std::string> files;
   };
   struct File {

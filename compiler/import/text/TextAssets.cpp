@@ -1,3 +1,4 @@
+#include "compiler/import/CheckpointFiles.h"
 #include "compiler/import/text/TextDescription.h"
 #include "rlx/Chat.h"
 #include "runtime/support/Fail.h"
@@ -55,9 +56,8 @@ Assets packTextAssets(TextDescription description) {
 }
 
 Assets readTextAssets(const std::filesystem::path &model) {
-  if (std::error_code ignored; !is_directory(model, ignored))
-    rlx::fail("{} is not a Hugging Face folder", model.string());
-  return packTextAssets(readFolderText(model));
+  const std::optional<std::filesystem::path> gguf = findGguf(model);
+  return packTextAssets(gguf ? readGgufText(*gguf) : readFolderText(model));
 }
 
 } // namespace rlxc

@@ -20,6 +20,9 @@ struct TextDescription {
 /// Reads the JSON files and templates of a Hugging Face folder.
 TextDescription readFolderText(const std::filesystem::path &folder);
 
+/// Reads the same from the metadata of a GGUF file.
+TextDescription readGgufText(const std::filesystem::path &file);
+
 /// Settles the BOS, adds the EOS and the end of a chat turn to the stop tokens, and packs it all.
 Assets packTextAssets(TextDescription description);
 

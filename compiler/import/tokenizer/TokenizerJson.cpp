@@ -18,10 +18,6 @@ using Kind = TextStep::Kind;
 using Delimiter = TextStep::Delimiter;
 template <class T> using Names = std::map<std::string_view, T>;
 
-/// GPT-2's words, which the ByteLevel pre-tokenizer has built in.
-constexpr std::string_view kByteLevelWords =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
 /// A key that is absent reads as null.
 const Json &field(const Json &object, const char *key) {
   static const Json kNull;
@@ -60,10 +56,6 @@ template <class Visit> void forEachPart(const Json &stage, const char *children,
     return visit(text(stage, "type"), stage);
   for (const Json &child : list(stage, children))
     forEachPart(child, children, visit);
-}
-
-TextStep regexStep(Kind kind, std::string_view pattern) {
-  return {.kind = kind, .pattern = translateRegex(pattern), .regex = true};
 }
 
 TextStep patternStep(Kind kind, const Json &part) {
