@@ -176,9 +176,11 @@ private:
     for (const auto &[machine, code] : llvm::zip(contents_.machines, code_))
       variants.push_back(describe(out, machine, code));
     std::vector<Offset<fb::Asset>> assets;
+    assets.reserve(contents_.assets.size());
     for (const auto &[name, bytes] : contents_.assets)
       assets.push_back(fb::CreateAssetDirect(out, name.c_str(), &blobs_.at(&bytes)));
     std::vector<fb::CacheGroup> caches;
+    caches.reserve(caches_.groups.size());
     for (const CachePlan::Group &group : caches_.groups)
       caches.emplace_back(group.pageBytes, group.window);
     uint64_t parameters = 0;

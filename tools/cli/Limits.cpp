@@ -113,7 +113,7 @@ private:
 
 double measureReading(Stopwatch &stopwatch) {
   // Far more than the threads' caches hold, yet quick to fill.
-  const size_t bytes = std::clamp<size_t>(24 * stopwatch.threads(), 512, 4096) << 20;
+  const size_t bytes = std::clamp<size_t>(24 * stopwatch.threads(), 1024, 4096) << 20;
   constexpr size_t kTaskBytes = 2 * kHugePageBytes;
   const int tasks = bytes / kTaskBytes;
   const rlx::Mapping memory = rlx::Mapping::ofZeros(bytes);
@@ -125,7 +125,7 @@ double measureReading(Stopwatch &stopwatch) {
   });
   double rate = 0;
   for (const size_t streams : {1, 2, 4, 8}) {
-    const double seconds = stopwatch.bestSeconds(5, tasks, [&](int64_t task) {
+    const double seconds = stopwatch.bestSeconds(3, tasks, [&](int64_t task) {
       readLines(reinterpret_cast<const Line *>(memory.data() + task * kTaskBytes),
                 kTaskBytes / sizeof(Line), streams);
     });
