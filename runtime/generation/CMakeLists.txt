@@ -1,4 +1,4 @@
 rlx_library(rlx_generation
-  SOURCES Chat.cpp Model.cpp Reply.cpp Session.cpp TextCodec.cpp TextSettings.cpp
+  SOURCES Chat.cpp Drafter.cpp Model.cpp Reply.cpp Session.cpp TextCodec.cpp TextSettings.cpp
   PUBLIC rlx_core rlx_sampling
   PRIVATE rlx_chat rlx_json rlx_text)

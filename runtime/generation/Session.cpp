@@ -2,6 +2,7 @@
 
 #include "runtime/core/Abi.h"
 #include "runtime/generation/CodecState.h"
+#include "runtime/generation/Drafter.h"
 #include "runtime/generation/Reply.h"
 #include "runtime/sampling/Sampler.h"
 #include "runtime/support/Fail.h"
@@ -49,14 +50,37 @@ void prefill(Sequence &sequence, std::span<const Token> tokens, std::span<float>
   sequence.keepReturnPoint();
 }
 
-/// The decode loop. `logits` are those that follow the sequence. The last token is not fed.
-void decode(Sequence &sequence, std::span<float> logits, Sampler &sampler, Reply &reply) {
-  while (reply.room() > 0) {
-    const Token token = sampler.sample(logits);
+struct DraftCounts {
+  size_t drafted = 0;
+  size_t accepted = 0;
+};
+
+/// The decode loop. `logits` has rows of `width`, the first of which follows the sequence. A step
+/// feeds the last token, and a draft in the other rows. Each token is sampled as if there were no
+/// draft; while it equals the draft, the next one's logits are there already.
+DraftCounts decode(Sequence &sequence, std::span<float> logits, size_t width, Sampler &sampler,
+                   Drafter &drafter, Reply &reply) {
+  DraftCounts counts;
+  std::span<const Token> draft; // Fed, and not yet confirmed.
+  for (size_t row = 0; reply.room() > 0;) {
+    const Token token = sampler.sample(logits.subspan(row * width, width));
     reply.add(token);
-    if (reply.room() > 0)
-      sequence.append({&token, 1}, logits);
+    drafter.add(token);
+    if (!draft.empty() && draft.front() == token) {
+      draft = draft.subspan(1);
+      ++row;
+      ++counts.accepted;
+    } else if (reply.room() > 0) {
+      if (!draft.empty())
+        sequence.rewind(sequence.size() - draft.size());
+      const std::span fed = drafter.propose(std::min(reply.room(), logits.size() / width));
+      sequence.append(fed, logits.first(fed.size() * width));
+      draft = fed.subspan(1);
+      row = 0;
+      counts.drafted += draft.size();
+    }
   }
+  return counts;
 }
 
 } // namespace
@@ -88,17 +112,24 @@ Generation Session::run(std::span<const Token> prompt, const TextCallback &onTex
                   prompt);
   Reply reply(std::move(stream), codec.settings.stopTokens, info.context - prompt.size(), onText,
               options);
-  std::vector<float> logits(info.vocabularySize);
+  Drafter drafter(prompt, reply.room());
+  const size_t width = info.vocabularySize;
+  const size_t rows = options.speculate ? Drafter::kMostRows : 1;
+  // Not filled, so the rows for drafts take no time or memory until there is one.
+  const auto memory = std::make_unique_for_overwrite<float[]>(rows * width);
+  const std::span logits(memory.get(), rows * width);
 
   const Clock::time_point start = Clock::now();
   const size_t cached = rewindToCommonPrefix(sequence_, prompt);
-  prefill(sequence_, prompt.subspan(cached), logits, reply);
+  prefill(sequence_, prompt.subspan(cached), logits.first(width), reply);
   const Clock::time_point prefilled = Clock::now();
-  decode(sequence_, logits, sampler, reply);
+  const DraftCounts counts = decode(sequence_, logits, width, sampler, drafter, reply);
 
   Generation result = std::move(reply).finish();
   result.promptTokens = prompt.size();
   result.cachedTokens = cached;
+  result.draftedTokens = counts.drafted;
+  result.acceptedTokens = counts.accepted;
   result.promptSeconds = secondsBetween(start, prefilled);
   result.decodeSeconds = secondsBetween(prefilled, Clock::now());
   return result;

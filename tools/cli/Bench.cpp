@@ -61,15 +61,19 @@ public:
   }
 
   /// Tokens a second as `run` makes them: sampled, and turned into text.
-  Samples generate() {
-    const std::vector<rlx::Token> prompt = randomTokens_(std::max(workload_.depth, 1));
+  Samples generate(bool speculate) {
+    const std::vector<rlx::Token> prompt =
+        RandomTokens(model_.plan())(std::max(workload_.depth, 1));
     rlx::Session session(model_);
     return repeat([&] {
       // The first token comes from the prompt's logits, and takes no step of its own.
       const rlx::Generation reply = session.generate(prompt, {},
                                                      {.maxTokens = size_t{1} + workload_.decode,
                                                       .sampling = sampling_,
-                                                      .ignoreStopTokens = true});
+                                                      .ignoreStopTokens = true,
+                                                      .speculate = speculate});
+      drafted = reply.draftedTokens;
+      accepted = reply.acceptedTokens;
       return (reply.tokens.size() - 1) / reply.decodeSeconds;
     });
   }
@@ -88,6 +92,10 @@ public:
     }
     return sampling / (stepping + sampling);
   }
+
+  /// Of the last run of generate().
+  size_t drafted = 0;
+  size_t accepted = 0;
 
 private:
   Samples repeat(const std::function<double()> &measure) const {
@@ -154,7 +162,12 @@ void benchCommand(const BenchArguments &arguments) {
   if (workload.decode > 0) {
     const Samples decode = benchmark.decode();
     record("decode", workload.decode, decode);
-    record("generate", workload.decode, benchmark.generate());
+    record("generate", workload.decode, benchmark.generate(/*speculate=*/false));
+    record("speculate", workload.decode, benchmark.generate(/*speculate=*/true));
+    report["speculate_drafted_tokens"] = benchmark.drafted;
+    report["speculate_accepted_tokens"] = benchmark.accepted;
+    show(fmt::format("Speculation drafted {} tokens, of which {} were right.", benchmark.drafted,
+                     benchmark.accepted));
 
     const double share = benchmark.samplerShare();
     const uint64_t bytes = bytesReadPerStep(plan.info(), workload);

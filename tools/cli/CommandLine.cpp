@@ -156,6 +156,8 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
     arguments.stopStrings.push_back(text);
   };
   addRepeated(command, "--stop", "TEXT", addStop, "End the reply before this text");
+  command.add_flag("--no-speculation", arguments.noSpeculation,
+                   "Take one token a step, even where text repeats. The reply is the same");
   command.add_flag("--stats", arguments.stats, "Report token counts and speeds after a reply");
   addThreads(command, arguments.threads);
   if (toolchain) {

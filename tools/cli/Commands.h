@@ -49,6 +49,7 @@ struct RunArguments {
   std::optional<int> maxTokens;
   std::vector<std::string> stopStrings;
   SamplingFlags sampling;
+  bool noSpeculation = false;
   bool stats = false;
   int threads = 0;
   /// How to compile a model that is not yet a plan.

@@ -38,7 +38,8 @@ public:
       : model_(model), showStats_(arguments.stats),
         options_{.maxTokens = arguments.maxTokens,
                  .sampling = arguments.sampling.over(model.samplingDefaults()),
-                 .stopStrings = arguments.stopStrings} {}
+                 .stopStrings = arguments.stopStrings,
+                 .speculate = !arguments.noSpeculation} {}
 
   void continueText(std::string_view prompt) {
     auto onText = [&](std::string_view piece) { print(piece); };
@@ -72,6 +73,9 @@ private:
                      rate(reply.promptTokens - reply.cachedTokens, reply.promptSeconds),
                      reply.tokens.size(),
                      rate(std::max<size_t>(reply.tokens.size(), 1) - 1, reply.decodeSeconds)));
+    if (reply.draftedTokens > 0)
+      note(fmt::format("speculation: {} of {} drafted tokens were right", reply.acceptedTokens,
+                       reply.draftedTokens));
   }
 
   const rlx::Model &model_;

@@ -22,6 +22,9 @@ struct GenerateOptions {
   std::vector<std::string> stopStrings;
   /// Goes on past the tokens that end a text or a turn, as a benchmark must.
   bool ignoreStopTokens = false;
+  /// Where the text repeats the prompt or itself, checks several tokens in one step. The tokens are
+  /// the same either way.
+  bool speculate = true;
 };
 
 enum class FinishReason {
@@ -39,13 +42,17 @@ struct Generation {
   size_t promptTokens = 0;
   /// How many of the prompt's tokens were in the cache, and so not computed again.
   size_t cachedTokens = 0;
+  /// How many tokens speculation guessed, and how many of them were right and so took no step.
+  size_t draftedTokens = 0;
+  size_t acceptedTokens = 0;
   /// The time to compute the prompt, whose logits give the first token, and the time after that.
   double promptSeconds = 0;
   double decodeSeconds = 0;
 };
 
-/// Receives text as it is generated, in whole characters. It is called after every step, those of
-/// a long prompt too, so a piece may be empty. It returns nothing, or false to cancel.
+/// Receives text as it is generated, in whole characters. It is called after every token, and
+/// between the steps of a long prompt, so a piece may be empty. It returns nothing, or false to
+/// cancel.
 class TextCallback {
 public:
   TextCallback() = default;

@@ -1,8 +1,11 @@
 #include "compiler/Compiler.h"
 #include "rlx/rlx.h"
+#include "runtime/generation/Drafter.h"
 #include "tests/runtime/generation/ModelFolder.h"
 
 #include <catch2/catch.hpp>
+
+#include <random>
 
 using namespace rlx;
 using namespace rlx::test;
@@ -35,6 +38,40 @@ std::vector<Token> someTokens(size_t count) {
   for (size_t i = 0; i < count; ++i)
     tokens[i] = 14 + i * 37 % 400;
   return tokens;
+}
+
+/// Checks that speculation changes nothing but the number of steps, and sums up its results.
+struct SpeculationCheck {
+  void operator()(const Model &model, std::span<const Token> prompt, GenerateOptions options) {
+    // Kept between prompts, so that it also goes on from a cache that holds a rejected draft.
+    if (!session)
+      session.emplace(model);
+    const Generation fast = session->generate(prompt, {}, options);
+    options.speculate = false;
+    const Generation plain = Session(model).generate(prompt, {}, options);
+    REQUIRE(fast.tokens == plain.tokens);
+    REQUIRE(fast.text == plain.text);
+    REQUIRE(fast.finishReason == plain.finishReason);
+    REQUIRE(plain.draftedTokens == 0);
+    accepted += fast.acceptedTokens;
+    rejected += fast.draftedTokens - fast.acceptedTokens;
+    ++endings[fast.finishReason];
+  }
+
+  std::optional<Session> session;
+  size_t accepted = 0;
+  size_t rejected = 0;
+  std::map<FinishReason, int> endings;
+};
+
+/// Chooses among few tokens, and mostly the first, so that drafts are often right but not always.
+SamplingOptions fewTokens(uint64_t seed) {
+  return {.logitBias = {{300, 104}, {301, 101}, {302, 101}},
+          .repetitionPenalty = 1.01F,
+          .presencePenalty = 0.2F,
+          .frequencyPenalty = 0.004F,
+          .temperature = 1,
+          .seed = seed};
 }
 
 } // namespace
@@ -164,4 +201,85 @@ TEST_CASE("ids that the tokenizer lacks are never generated") {
 
   CHECK_THROWS_WITH(Chat(model), Contains("no chat template") && Contains("--raw"));
   CHECK(TextCodec::read(folder / "plan.rlx").encode("cab") == std::vector<Token>{2, 0, 1});
+}
+
+TEST_CASE("speculation gives the tokens of the plain path") {
+  const Model &model = GENERATE(true, false) ? gemma() : llama();
+  SpeculationCheck check;
+  GenerateOptions options = exactly(300); // Past the window, and over the edges of pages.
+
+  SECTION("greedy") {
+    for (const float penalty : {0.0F, 0.02F, 0.1F}) {
+      options.sampling = SamplingOptions{
+          .logitBias = fewTokens(0).logitBias, .frequencyPenalty = penalty, .temperature = 0};
+      check(model, someTokens(120), options);
+    }
+    options.sampling = SamplingOptions{.temperature = 0};
+    check(model, someTokens(120), options);
+  }
+  SECTION("sampled, with penalties") {
+    for (uint64_t seed = 0; seed < 4; ++seed) {
+      options.sampling = fewTokens(seed);
+      check(model, someTokens(100 + seed), options);
+    }
+  }
+  SECTION("up to the most tokens, and to the context's end") {
+    for (size_t room = 0; room < 40; ++room) {
+      options.sampling = fewTokens(room);
+      options.maxTokens = room;
+      check(model, someTokens(20), options);
+      options.maxTokens.reset();
+      if (room % 4 == 0)
+        check(model, someTokens(kContext - room), options);
+    }
+    CHECK(check.endings[FinishReason::Length] == 50);
+  }
+  SECTION("up to a stop token or a stop string, which may lie within a draft") {
+    const Token ending = GENERATE(true, false) ? kEndOfTurn : 301;
+    // The prompt shows runs that end as the reply will, so drafts hold the ending too.
+    std::vector<Token> prompt;
+    for (int run = 0; run < 3; ++run) {
+      prompt.insert(prompt.end(), 6, 300);
+      prompt.push_back(ending);
+    }
+    options.ignoreStopTokens = false;
+    if (ending != kEndOfTurn)
+      options.stopStrings = {model.codec().decode(std::array{300, 300, 300, 301, 300, 300})};
+    for (uint64_t seed = 0; seed < 20; ++seed) {
+      options.sampling = {
+          .logitBias = {{300, 1020}, {ending, 1000}}, .temperature = 10, .seed = seed};
+      check(model, prompt, options);
+    }
+    CHECK(check.endings[FinishReason::Stop] > 10);
+  }
+  CHECK(check.accepted > 20);
+  CHECK(check.rejected > 0);
+}
+
+TEST_CASE("a drafter follows a copy, and goes round a loop") {
+  const std::vector<Token> prompt = someTokens(300);
+  Drafter copying(prompt, 100);
+  CHECK(copying.propose(8).size() == 1);
+  for (size_t index = 50; index < 60; ++index)
+    copying.add(prompt[index]);
+  CHECK(std::ranges::equal(copying.propose(8), std::span(prompt).subspan(59, 8)));
+  CHECK(copying.propose(3).size() == 3);
+
+  Drafter looping(std::array{1, 2, 3, 1, 2, 3, 1, 2, 3, 1, 2, 3}, 100);
+  CHECK(std::ranges::equal(looping.propose(8), std::array{3, 1, 2, 3, 1, 2, 3, 1}));
+}
+
+TEST_CASE("a drafter backs off while its guesses fail, and comes back") {
+  // With so few tokens there is always a match, and it says nothing.
+  std::mt19937 random(1);
+  Drafter drafter(std::array{0}, 2100);
+  size_t drafted = 0;
+  for (int step = 0; step < 2000; ++step) {
+    drafter.add(random() % 6);
+    drafted += drafter.propose(8).size() - 1;
+  }
+  CHECK(drafted < 100);
+  for (int step = 0; step < 80; ++step)
+    drafter.add(10 + step % 20);
+  CHECK(drafter.propose(8).size() == 8);
 }
