@@ -124,7 +124,7 @@ public:
   void keepReturnPoint();
 
   /// Goes back to the greatest length, at most `length`, that the cache can go on from, and
-  /// returns it. The last 128 tokens can always be taken back after an append.
+  /// returns it. Of the tokens appended since the last rewind, up to 128 can always be taken back.
   size_t rewind(size_t length);
 
 private:
