@@ -228,10 +228,10 @@ private:
   /// In a Llama, the rows of queries and keys are in the order of a RoPE that turns neighbours.
   void renameLinear(const std::string &from, const std::string &to, bool bias,
                     bool turned = false) {
-    for (const std::string_view part : {".weight", ".bias"}) {
+    for (const std::string part : {".weight", ".bias"}) {
       if (part == ".bias" && !bias)
         continue;
-      StoredTensor &tensor = rename(from + part.data(), to + part.data());
+      StoredTensor &tensor = rename(from + part, to + part);
       if (!turned || architecture_.gemma != 0)
         continue;
       if (tensor.shape.empty() || tensor.shape.size() > 2 || tensor.shape[0] % headSize_ != 0)

@@ -36,7 +36,7 @@ bool isHubId(std::string_view text) {
   };
   const size_t slash = text.find('/');
   return slash != std::string_view::npos && isName(text.substr(0, slash)) &&
-         isName(text.substr(slash + 1)) && !text.ends_with(".rlx") && !text.ends_with(".gguf");
+         isName(text.substr(slash + 1)) && !text.ends_with(".rlx");
 }
 
 /// Whether a name from the server stays within the snapshot, and is safe to print.
@@ -201,7 +201,8 @@ fs::path locateModel(const std::string &model, const FetchOptions &options) {
     rlx::fail("cannot open {}: {}", model, error.message());
   const size_t colon = std::min(model.find(':'), model.size());
   const std::string id = model.substr(0, colon);
-  if (!isHubId(id) || model.ends_with(':'))
+  // Without a tag, "models/x.gguf" is far likelier a mistyped path than a repository.
+  if (!isHubId(id) || model.ends_with(':') || (id == model && id.ends_with(".gguf")))
     rlx::fail("there is no file or folder {}. Check the path, or give a hub id as owner/name.",
               model);
 
