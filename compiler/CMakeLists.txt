@@ -4,11 +4,14 @@ add_subdirectory(import/tokenizer)
 add_subdirectory(interpreter)
 
 # Packing touches every weight, so unlike the rest of the compiler it is fully optimised.
-rlx_library(rlxc_pack SOURCES weights/Pack.cpp PUBLIC rlxc_hir)
+rlx_library(rlxc_pack
+  SOURCES weights/IntegerFormat.cpp weights/Pack.cpp weights/Quantize.cpp
+  PUBLIC rlxc_hir rlx_support)
 
 rlx_library(rlxc_backend
   SOURCES codegen/Ir.cpp codegen/Math.cpp codegen/Pointwise.cpp
           codegen/cpu/AttentionSchedule.cpp codegen/cpu/Backend.cpp codegen/cpu/FloatProduct.cpp
+          codegen/cpu/Instructions.cpp codegen/cpu/IntegerInput.cpp codegen/cpu/IntegerProduct.cpp
           codegen/cpu/Kernel.cpp codegen/cpu/Link.cpp codegen/cpu/Lower.cpp codegen/cpu/Machine.cpp
           codegen/cpu/MatmulSchedule.cpp codegen/cpu/Product.cpp codegen/cpu/Region.cpp
           codegen/cpu/RowSchedule.cpp

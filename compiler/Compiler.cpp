@@ -30,12 +30,16 @@ std::optional<hir::Encoding> parsePrecision(const std::string &name) {
   return hir::symbolizeEncoding(name);
 }
 
+std::optional<hir::Encoding> storedAs(const StoredTensor &tensor) {
+  return hir::symbolizeEncoding(llvm::StringRef(tensor.type).lower());
+}
+
 std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::string_view name) {
   const auto found = checkpoint.tensors().find(name);
   if (found == checkpoint.tensors().end())
     return std::nullopt;
   const StoredTensor &tensor = found->second;
-  const auto stored = hir::symbolizeEncoding(llvm::StringRef(tensor.type).lower());
+  const auto stored = storedAs(tensor);
   if (!stored)
     rlx::fail("tensor {} has the type {}, but weights must be F32, F16 or BF16", name, tensor.type);
   return models::TensorInfo{tensor.shape, *stored};
@@ -91,18 +95,30 @@ public:
   }
 
   PlanContents contents() {
-    auto readWeights = [this](std::string_view name, int64_t firstRow, std::span<float> out) {
-      const StoredTensor &tensor = checkpoint_.tensors().find(name)->second;
-      tensor.readRows(firstRow, out);
-      rlx::releasePages(tensor.rowBytes(firstRow, out.size() / tensor.shape.back()));
-    };
-    return {model_.architecture, encodingsUsed(), context_,
-            machines_,           readWeights,     readTextAssets(checkpoint_.path())};
+    return {model_.architecture,
+            encodingsUsed(),
+            context_,
+            machines_,
+            {reader(&StoredTensor::readRows), reader(&StoredTensor::readBlocks)},
+            readTextAssets(checkpoint_.path())};
   }
 
   mlir::ModuleOp module() { return *model_.module; }
 
 private:
+  /// Reads rows and then lets go of their pages, so that memory does not grow with the model.
+  template <class Element>
+  WeightSource::Reader<Element> reader(void (StoredTensor::*read)(int64_t, std::span<Element>)
+                                           const) const {
+    return [this, read](std::string_view name, int64_t firstRow, std::span<Element> out) {
+      const StoredTensor &tensor = checkpoint_.tensors().find(name)->second;
+      (tensor.*read)(firstRow, out);
+      const int64_t perElement =
+          std::is_same_v<Element, float> ? 1 : PanelLayout::of(*storedAs(tensor)).unitDepth;
+      rlx::releasePages(tensor.rowBytes(firstRow, out.size() * perElement / tensor.shape.back()));
+    };
+  }
+
   std::string encodingsUsed() {
     if (precision_)
       return hir::stringifyEncoding(*precision_).str();
@@ -123,7 +139,7 @@ private:
 
 } // namespace
 
-std::vector<std::string> precisionNames() { return {"f32", "bf16"}; }
+std::vector<std::string> precisionNames() { return {"f32", "bf16", "q8", "q4"}; }
 
 std::vector<std::string> stageNames() {
   std::vector<std::string> names = {"hir"};

@@ -25,6 +25,9 @@ inline constexpr llvm::StringLiteral kForward = "forward";
 bool isRowTensor(mlir::Type type);
 bool isConstantTensor(mlir::Type type);
 std::optional<Encoding> encodingOf(mlir::Type type);
+/// How many neighbouring inputs share a scale, and so are encoded together; 1 for floats.
+int64_t groupSizeOf(Encoding encoding);
+inline bool isFloat(Encoding encoding) { return groupSizeOf(encoding) == 1; }
 
 mlir::RankedTensorType rowTensor(mlir::MLIRContext *context, int64_t width);
 mlir::RankedTensorType withEncoding(mlir::Type tensor, Encoding encoding);

@@ -30,6 +30,21 @@ def Hir_Encoding : Hir_Enum<"Encoding", "how numbers are stored", [
   I32EnumAttrCase<"F32", 0, "f32">,
   I32EnumAttrCase<"F16", 1, "f16">,
   I32EnumAttrCase<"BF16", 2, "bf16">,
+  // The project's own: integers with a scale for each 64 inputs, after a Hadamard rotation.
+  I32EnumAttrCase<"Q8", 3, "q8">,
+  I32EnumAttrCase<"Q6", 4, "q6">,
+  I32EnumAttrCase<"Q5", 5, "q5">,
+  I32EnumAttrCase<"Q4", 6, "q4">,
+  // The values of GGUF's types of the same names.
+  I32EnumAttrCase<"Q8_0", 7, "q8_0">,
+  I32EnumAttrCase<"Q4_0", 8, "q4_0">,
+  I32EnumAttrCase<"Q4_1", 9, "q4_1">,
+  I32EnumAttrCase<"Q5_0", 10, "q5_0">,
+  I32EnumAttrCase<"Q5_1", 11, "q5_1">,
+  I32EnumAttrCase<"Q4_K", 12, "q4_k">,
+  I32EnumAttrCase<"Q5_K", 13, "q5_k">,
+  I32EnumAttrCase<"Q6_K", 14, "q6_k">,
+  I32EnumAttrCase<"IQ4_NL", 15, "iq4_nl">,
 ]> {
   let genSpecializedAttr = 0;
 }

@@ -54,6 +54,15 @@ std::optional<Encoding> encodingOf(Type type) {
   return cast<EncodingAttr>(tensor.getEncoding()).getValue();
 }
 
+int64_t groupSizeOf(Encoding encoding) {
+  using enum Encoding;
+  if (llvm::is_contained({F32, F16, BF16}, encoding))
+    return 1;
+  if (llvm::is_contained({Q8, Q6, Q5, Q4}, encoding))
+    return 64;
+  return encoding == Q6_K ? 16 : 32;
+}
+
 RankedTensorType rowTensor(MLIRContext *context, int64_t width) {
   return RankedTensorType::get({ShapedType::kDynamic, width}, Float32Type::get(context));
 }

@@ -43,7 +43,9 @@ LogicalResult verifyBroadcast(Operation *op) {
 } // namespace
 
 LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> emitError, int64_t heads,
-                                int64_t headSize, Encoding /*encoding*/) {
+                                int64_t headSize, Encoding encoding) {
+  if (!hir::isFloat(encoding))
+    return emitError() << "a cache must hold floats";
   if (heads <= 0 || headSize <= 0)
     return emitError() << "a cache's head count and head size must be positive";
   return success();

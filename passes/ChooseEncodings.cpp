@@ -9,6 +9,7 @@
 #include "passes/Passes.h"
 
 #include "mlir/Pass/Pass.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
@@ -27,6 +28,26 @@ Encoding storedEncoding(Value constant) {
       return parts.front();
   }
   return Encoding::F32;
+}
+
+/// Whether a value reaches a cache or the model's result without passing another anchor.
+bool feedsCacheOrResult(Value value) {
+  SetVector<Operation *> reached(value.user_begin(), value.user_end());
+  for (size_t index = 0; index < reached.size(); ++index) {
+    if (isa<hir::CacheOp, func::ReturnOp>(reached[index]))
+      return true;
+    if (!hir::isAnchor(reached[index]))
+      reached.insert_range(reached[index]->getUsers());
+  }
+  return false;
+}
+
+/// At q4 the matrices that lose the most for their size keep 6 bits: the embedding, the head, and
+/// those that make keys and values.
+Encoding encodingAt(Encoding precision, Operation *reader) {
+  const bool sensitive = precision == Encoding::Q4 && (isa<hir::EmbeddingOp>(reader) ||
+                                                       feedsCacheOrResult(reader->getResult(0)));
+  return sensitive ? Encoding::Q6 : precision;
 }
 
 class ChooseEncodings : public PassWrapper<ChooseEncodings, OperationPass<ModuleOp>> {
@@ -49,18 +70,19 @@ public:
       return signalPassFailure();
     }
     encoded_.clear();
-    // Keys and values are kept as precisely as the weights that they last came through.
+    // Keys and values are floats like the weights that they last came through, or else bf16.
     Encoding recent = precision.value_or(Encoding::F32);
     getOperation().walk([&](Operation *op) {
       if (auto cache = dyn_cast<hir::CacheOp>(op)) {
         const hir::CacheType type = cache.getType();
         cache.getResult().setType(
-            hir::CacheType::get(&getContext(), type.getHeads(), type.getHeadSize(), recent));
+            hir::CacheType::get(&getContext(), type.getHeads(), type.getHeadSize(),
+                                hir::isFloat(recent) ? recent : Encoding::BF16));
       } else if (isa<hir::MatmulOp, hir::EmbeddingOp>(op)) {
         OpOperand &matrix = op->getOpOperand(1);
         if (hir::encodingOf(matrix.get().getType()))
           return;
-        recent = precision.value_or(storedEncoding(matrix.get()));
+        recent = precision ? encodingAt(*precision, op) : storedEncoding(matrix.get());
         encode(matrix, recent);
         if (isa<hir::MatmulOp>(op))
           encode(op->getOpOperand(0), recent);

@@ -45,6 +45,16 @@ bool isPart(hir::SliceOp slice) {
   });
 }
 
+/// Attention finishes one head at a time, so it can encode only groups that lie within a head.
+bool canFollow(Operation *anchor, Operation *op) {
+  if (auto slice = dyn_cast<hir::SliceOp>(op))
+    return isPart(slice);
+  auto attention = dyn_cast<hir::AttentionOp>(anchor);
+  if (const auto encoding = hir::encodingOf(op->getResult(0).getType()); encoding && attention)
+    return attention.getCache().getType().getHeadSize() % hir::groupSizeOf(*encoding) == 0;
+  return fitsEpilogue(op);
+}
+
 /// Attention reads its queries in place, so a pick that only it uses costs nothing there.
 bool isQueryPick(Operation *op) {
   return isa_and_present<hir::PickOp>(op) && op->hasOneUse() &&
@@ -70,9 +80,8 @@ private:
           add(operand.getDefiningOp(), groups_.size() - 1);
       return add(op, groups_.size() - 1);
     }
-    auto slice = dyn_cast<hir::SliceOp>(op);
     const std::optional<size_t> producer = lastProducer(op);
-    if (producer && groups_[*producer].anchor && (slice ? isPart(slice) : fitsEpilogue(op)))
+    if (producer && groups_[*producer].anchor && canFollow(groups_[*producer].anchor, op))
       return add(op, *producer);
     if (groups_.empty() || groups_.back().anchor || groups_.back().rows != rows)
       groups_.push_back({rows});

@@ -5,8 +5,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-#include <numeric>
-
 namespace rlxc::ir {
 namespace {
 
@@ -182,10 +180,9 @@ Val sqrt(Val a) { return intrinsic("llvm.sqrt", a.type(), {a}); }
 
 Val splat(Val scalar, Type vector) { return scalar.as(vector); }
 
-Val iota(Type vector) {
-  llvm::SmallVector<int32_t> indices(vector.lanes);
-  std::iota(indices.begin(), indices.end(), 0);
-  return convert(make<arith::ConstantOp>(builder().getI32VectorAttr(indices)), vector[0]);
+Val fromLanes(Type vector, llvm::function_ref<int32_t(int)> number) {
+  const auto numbers = llvm::map_to_vector(llvm::seq(vector.lanes), number);
+  return convert(make<arith::ConstantOp>(builder().getI32VectorAttr(numbers)), vector[0]);
 }
 
 Val convert(Val value, Type element) {
@@ -222,10 +219,19 @@ Val lanesOf(Val vector, int first, int count) {
   return permute(vector, splat(0, vector.type()), indices);
 }
 
-Val reduce(Val vector, llvm::function_ref<Val(Val, Val)> combine) {
-  for (int half = vector.lanes() / 2; half > 0; half /= 2)
+Val partners(Val vector, int distance) {
+  auto partner = [&](int64_t index) { return index ^ distance; };
+  return permute(vector, vector, llvm::map_to_vector(llvm::seq(vector.lanes()), partner));
+}
+
+Val foldTo(int lanes, Val vector, llvm::function_ref<Val(Val, Val)> combine) {
+  for (int half = vector.lanes() / 2; half >= lanes; half /= 2)
     vector = combine(lanesOf(vector, 0, half), lanesOf(vector, half, half));
-  return lane(vector, 0);
+  return vector;
+}
+
+Val reduce(Val vector, llvm::function_ref<Val(Val, Val)> combine) {
+  return lane(foldTo(1, vector, combine), 0);
 }
 
 Val load(Val address, Type type) {
@@ -259,6 +265,12 @@ Val table(llvm::ArrayRef<float> numbers) {
 Val intrinsic(llvm::StringRef name, Type result, const Vals &arguments) {
   return make<LLVM::CallIntrinsicOp>(toMlir(result), builder().getStringAttr(name),
                                      unwrap(arguments));
+}
+
+Val assembly(llvm::StringRef text, llvm::StringRef constraints, Type result, const Vals &operands) {
+  return make<LLVM::InlineAsmOp>(toMlir(result), unwrap(operands), text, constraints,
+                                 /*has_side_effects=*/true, /*is_align_stack=*/false,
+                                 LLVM::TailCallKind::None, nullptr, nullptr);
 }
 
 Vals loop(Val begin, Val end, Val step, const Vals &carried,

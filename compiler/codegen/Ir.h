@@ -81,8 +81,8 @@ Val mulAdd(Val a, Val b, Val c);
 Val sqrt(Val a);
 
 Val splat(Val scalar, Type vector);
-/// The lanes 0, 1, 2 and so on.
-Val iota(Type vector);
+/// A vector whose lane i holds `number(i)`.
+Val fromLanes(Type vector, llvm::function_ref<int32_t(int)> number);
 /// Converts each element to the scalar type `element`. A float becomes an integer by truncation.
 Val convert(Val value, Type element);
 Val zeroExtend(Val value, Type element);
@@ -92,7 +92,11 @@ Val lane(Val vector, int index);
 Val permute(Val a, Val b, llvm::ArrayRef<int64_t> indices);
 /// `count` lanes from `first` on, with zeros past the end.
 Val lanesOf(Val vector, int first, int count);
-/// Combines all lanes into a scalar, always in the same order. Their number is a power of two.
+/// Each lane's partner: lane i of the result is lane i ^ `distance`.
+Val partners(Val vector, int distance);
+/// Combines the halves of a vector, whose length is a power of two, until `lanes` are left.
+Val foldTo(int lanes, Val vector, llvm::function_ref<Val(Val, Val)> combine);
+/// Combines all lanes into a scalar in that way.
 Val reduce(Val vector, llvm::function_ref<Val(Val, Val)> combine);
 
 Val load(Val address, Type type);
@@ -103,6 +107,9 @@ void prefetch(Val address, CacheLevel level);
 Val table(llvm::ArrayRef<float> numbers);
 /// Calls an LLVM intrinsic.
 Val intrinsic(llvm::StringRef name, Type result, const Vals &arguments);
+
+/// Inline assembly, in LLVM's syntax. LLVM keeps these in the order given.
+Val assembly(llvm::StringRef text, llvm::StringRef constraints, Type result, const Vals &operands);
 
 /// A loop whose body passes `carried` on to the next turn. Gives their last values.
 Vals loop(Val begin, Val end, Val step, const Vals &carried,

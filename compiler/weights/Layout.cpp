@@ -1,5 +1,7 @@
 #include "compiler/weights/Layout.h"
 
+#include "compiler/weights/IntegerFormat.h"
+
 namespace rlxc {
 
 PanelLayout PanelLayout::of(hir::Encoding encoding) {
@@ -10,8 +12,10 @@ PanelLayout PanelLayout::of(hir::Encoding encoding) {
     return {1, kPanelColumns * 2};
   case hir::Encoding::BF16: // Two inputs share a 32-bit lane, as the dot instruction wants them.
     return {2, kPanelColumns * 4};
+  default:
+    const IntegerFormat format = IntegerFormat::of(encoding);
+    return {format.unitDepth, format.unitBytes()};
   }
-  llvm_unreachable("unknown encoding");
 }
 
 MatrixLayout MatrixLayout::readBy(mlir::Operation *op) {

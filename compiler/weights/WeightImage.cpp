@@ -1,7 +1,9 @@
 #include "compiler/weights/WeightImage.h"
 
 #include "compiler/interpreter/Interpreter.h"
+#include "compiler/weights/IntegerFormat.h"
 #include "compiler/weights/Pack.h"
+#include "runtime/support/Fail.h"
 #include "runtime/support/File.h"
 
 using namespace mlir;
@@ -14,6 +16,42 @@ void copyOverlap(rlx::Bytes bytes, uint64_t at, std::span<std::byte> out, uint64
   const uint64_t begin = std::max(at, outAt);
   const uint64_t end = std::min(at + bytes.size(), outAt + out.size());
   std::copy_n(&bytes[begin - at], end - begin, &out[begin - outAt]);
+}
+
+/// Neighbouring columns of a panel.
+struct Run {
+  int64_t first;
+  int64_t count;
+};
+using RunVisitor = function_ref<void(Value part, int64_t firstRow, Run run)>;
+
+void forEachRun(Value matrix, int64_t firstRow, Run run, RunVisitor visit) {
+  auto stack = matrix.getDefiningOp<hir::StackOp>();
+  if (!stack)
+    return visit(matrix, firstRow, run);
+  for (const Value part : stack.getParts()) {
+    const int64_t rows = hir::shapeOf(part)[0];
+    const int64_t count = std::min(run.count, rows - firstRow);
+    if (count > 0) {
+      forEachRun(part, firstRow, {run.first, count}, visit);
+      run = {run.first + count, run.count - count};
+    }
+    firstRow = std::max<int64_t>(0, firstRow - rows);
+  }
+}
+
+/// Tells which rows of which of the stacked parts of `matrix` make up a panel.
+void forEachRun(Value matrix, const MatrixLayout &layout, int64_t panel, RunVisitor visit) {
+  const int64_t first = panel / layout.parts * kPanelColumns;
+  forEachRun(matrix, panel % layout.parts * layout.columns + first,
+             {0, std::min(kPanelColumns, layout.columns - first)}, visit);
+}
+
+void requireUsable(hir::WeightOp weight, std::span<const float> numbers) {
+  if (!areModerate(numbers))
+    rlx::fail("tensor {} holds a number that is not finite, or is beyond {:g}. The checkpoint is "
+              "damaged.",
+              weight.getTensor().str(), kGreatestWeight);
 }
 
 } // namespace
@@ -50,50 +88,50 @@ WeightImage::WeightImage(ModuleOp fused, WeightSource source) : source_(std::mov
 std::vector<float> WeightImage::evaluate(Value constant) const {
   return interpreter::evaluateConstant(constant, [&](std::string_view name) {
     std::vector<float> numbers(elements_.at(name));
-    source_(name, 0, numbers);
+    source_.numbers(name, 0, numbers);
     return numbers;
   });
 }
 
-void WeightImage::readRows(Value matrix, int64_t firstRow, std::span<float> out) const {
-  const int64_t width = hir::widthOf(matrix);
-  if (auto weight = matrix.getDefiningOp<hir::WeightOp>())
-    return source_(weight.getTensor(), firstRow, out);
-  auto stack = matrix.getDefiningOp<hir::StackOp>();
-  if (!stack) {
-    std::copy_n(evaluate(matrix).begin() + firstRow * width, out.size(), out.begin());
-    return;
-  }
-  for (const Value part : stack.getParts()) {
-    const int64_t rows = hir::shapeOf(part)[0];
-    const int64_t count = std::min(std::ssize(out), (rows - firstRow) * width);
-    if (count > 0) {
-      readRows(part, firstRow, out.first(count));
-      out = out.subspan(count);
-    }
-    firstRow = std::max<int64_t>(0, firstRow - rows);
-  }
-}
-
-void WeightImage::renderPanel(const Entry &entry, int64_t panel, std::vector<float> &buffer,
-                              std::byte *out) const {
+std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel) const {
   const MatrixLayout &matrix = *entry.matrix;
   const int64_t stride = llvm::alignTo(matrix.depth, PanelLayout::of(matrix.encoding).unitDepth);
-  const int64_t first = panel / matrix.parts * kPanelColumns;
-  const int64_t columns = std::min(kPanelColumns, matrix.columns - first);
-  const int64_t firstRow = panel % matrix.parts * matrix.columns + first;
-  buffer.assign(kPanelColumns * stride, 0.0F);
-  // Rows that need no padding are read in one go.
-  const int64_t batch = stride == matrix.depth ? columns : 1;
-  for (int64_t column = 0; column < columns; column += batch)
-    readRows(entry.constant, firstRow + column,
-             std::span(buffer).subspan(column * stride, batch * matrix.depth));
-  packPanel(matrix.encoding, buffer, stride, out);
+  std::vector<float> weights(kPanelColumns * stride);
+  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t row, Run run) {
+    const std::span out = std::span(weights).subspan(run.first * stride, run.count * matrix.depth);
+    if (auto weight = part.getDefiningOp<hir::WeightOp>()) {
+      source_.numbers(weight.getTensor(), row, out);
+      requireUsable(weight, out);
+    } else {
+      std::copy_n(evaluate(part).begin() + row * matrix.depth, out.size(), out.begin());
+    }
+    // Spread the columns out to their padded places, from the back.
+    for (int64_t column = run.count - 1; stride > matrix.depth && column >= 0; --column) {
+      float *place = out.data() + column * stride;
+      std::memmove(place, &out[column * matrix.depth], matrix.depth * sizeof(float));
+      std::fill(place + matrix.depth, place + stride, 0.0F);
+    }
+  });
+  return weights;
+}
+
+void WeightImage::renderPanel(const Entry &entry, int64_t panel, std::byte *out) const {
+  const MatrixLayout &matrix = *entry.matrix;
+  if (hir::isFloat(matrix.encoding) || IntegerFormat::of(matrix.encoding).rotated) {
+    std::vector<float> weights = readPanel(entry, panel);
+    return packPanel(matrix.encoding, std::span(weights), out);
+  }
+  const int64_t units = PanelLayout::of(matrix.encoding).units(matrix.depth);
+  std::vector<QuantizedBlock> blocks(kPanelColumns * units);
+  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t row, Run run) {
+    source_.blocks(part.getDefiningOp<hir::WeightOp>().getTensor(), row,
+                   std::span(blocks).subspan(run.first * units, run.count * units));
+  });
+  packPanel(matrix.encoding, blocks, out);
 }
 
 void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
   std::ranges::fill(out, std::byte{0});
-  std::vector<float> buffer;
   std::vector<std::byte> packed;
   for (const Entry &entry : entries_) {
     const auto [start, size] = entry.extent;
@@ -108,7 +146,7 @@ void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
     packed.resize(entry.matrix->panelBytes());
     for (uint64_t panel = (std::max(start, offset) - start) / packed.size();
          start + panel * packed.size() < end; ++panel) {
-      renderPanel(entry, panel, buffer, packed.data());
+      renderPanel(entry, panel, packed.data());
       copyOverlap(packed, start + panel * packed.size(), out, offset);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/import/QuantizedBlock.h"
 #include "compiler/weights/Layout.h"
 
 #include <functional>
@@ -9,8 +10,15 @@ namespace rlxc {
 
 /// Reads whole rows of a checkpoint's tensor, from `firstRow` on, until `out` is full. Several
 /// threads call it at once.
-using WeightSource =
-    std::function<void(std::string_view tensor, int64_t firstRow, std::span<float> out)>;
+struct WeightSource {
+  template <class Element>
+  using Reader =
+      std::function<void(std::string_view tensor, int64_t firstRow, std::span<Element> out)>;
+
+  Reader<float> numbers;
+  /// For tensors that are stored in one of GGUF's encodings.
+  Reader<QuantizedBlock> blocks;
+};
 
 /// The bytes of all constants that a fused module's kernels read, in the order of first use. No
 /// byte is kept: any part can be produced on demand, so a model need not fit in memory.
@@ -40,10 +48,10 @@ private:
     Extent extent;
   };
 
-  void readRows(mlir::Value matrix, int64_t firstRow, std::span<float> out) const;
   std::vector<float> evaluate(mlir::Value constant) const;
-  void renderPanel(const Entry &entry, int64_t panel, std::vector<float> &buffer,
-                   std::byte *out) const;
+  /// The weights of one panel, each column padded with zeros to whole units.
+  std::vector<float> readPanel(const Entry &entry, int64_t panel) const;
+  void renderPanel(const Entry &entry, int64_t panel, std::byte *out) const;
 
   WeightSource source_;
   std::vector<Entry> entries_;

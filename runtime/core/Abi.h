@@ -41,6 +41,16 @@ struct Cache {
   int64_t offset;
 };
 
+/// How a thread reads weights in a step with few rows. It never changes a result.
+struct Streaming {
+  /// The places that it reads side by side, from 1 to kMostStreams. A task may take up to twice
+  /// as many, to divide the work evenly.
+  int64_t streams = 4;
+  /// How far ahead of each it prefetches.
+  int64_t prefetchBytes = 512;
+};
+inline constexpr int64_t kMostStreams = 8;
+
 /// One dispatch over one set of rows.
 struct Launch {
   const Row *rows;
@@ -53,6 +63,7 @@ struct Launch {
   void *const *operands;
   /// Shared by all threads, and kept from one phase of a dispatch to the next.
   std::byte *workspace;
+  Streaming streaming;
 };
 
 /// A kernel is a list of phases. The tasks of a phase may run in any order and on any thread, and

@@ -221,7 +221,7 @@ private:
         Val score = load(scoreAddress(query, slot), f32[lanes]);
         if (op_.getSoftcap())
           score = softcap(score, op_.getSoftcap()->convertToFloat());
-        const Val position = convert(start + slot, i32) + iota(i32[lanes]);
+        const Val position = convert(start + slot, i32) + fromLanes(i32[lanes], std::identity());
         score = select((convert(seen.begin, i32) <= position) & (position < convert(seen.end, i32)),
                        score, kMasked);
         store(scoreAddress(query, slot), score);

@@ -1,20 +1,12 @@
 #include "compiler/codegen/cpu/FloatProduct.h"
 
 #include "compiler/codegen/Math.h"
+#include "compiler/codegen/cpu/Instructions.h"
 
 using namespace rlxc::ir;
 using rlxc::hir::Encoding;
 
 namespace rlxc::cpu {
-namespace {
-
-/// One of the two bf16 numbers in each 32-bit lane, as f32.
-Val halfOfPairs(Val pairs, int which) {
-  return bitcast(which == 0 ? pairs << 16 : pairs & -0x10000, f32[pairs.lanes()]);
-}
-
-} // namespace
-
 Val narrowFloats(Val numbers, Encoding encoding) {
   if (encoding == Encoding::F32)
     return numbers;
@@ -51,26 +43,21 @@ int64_t FloatProduct::blockUnits() const {
   return (machine_.lanes == 16 ? 512 : 256) / stepsPerUnit();
 }
 
-double FloatProduct::bulkTurnsPerUnit() const {
-  return double{kPanelColumns} / (tileVectors(kTileRows) * machine_.lanes) / unitsPerTurn();
-}
-
 int64_t FloatProduct::stagedUnitBytes() const {
-  const bool wholePanel = tileVectors(kTileRows) * machine_.lanes == kPanelColumns;
-  if (wholePanel && (usesDot() || encoding_ == Encoding::F32))
+  if (stripColumns(kTileRows) == kPanelColumns && (usesDot() || encoding_ == Encoding::F32))
     return 0;
   return layout_.unitDepth * kSumsRowBytes;
 }
 
 /// A staged block holds f32 weights, in strips as wide as a bulk tile.
 Val FloatProduct::stagedAddress(Val staged, Val firstColumn, Val unit, int step) const {
-  const int64_t stripBytes = tileVectors(kTileRows) * machine_.lanes * 4;
+  const int64_t stripBytes = stripColumns(kTileRows) * 4;
   return staged + (firstColumn * (blockUnits() * stepsPerUnit() * 4) +
                    (unit * stepsPerUnit() + step) * stripBytes);
 }
 
 void FloatProduct::stage(Val weights, Val units, Val staged) const {
-  const int strip = tileVectors(kTileRows) * machine_.lanes;
+  const int strip = stripColumns(kTileRows);
   loop(units, [&](Val unit) {
     for (int column = 0; column < kPanelColumns; column += machine_.lanes)
       for (int step = 0; step < stepsPerUnit(); ++step)
@@ -89,24 +76,16 @@ Val FloatProduct::loadWeights(Val unit, Val column, int step) const {
   return load(address, f32[lanes]);
 }
 
-/// For the dot instruction, each f32 lane of `weights` and `inputs` is really two bf16 numbers.
+Val FloatProduct::loadInput(Val row, Val unit, int step) const {
+  return splat(load(row + (unit * inputUnitBytes() + step * 4), f32), f32[machine_.lanes]);
+}
+
 Val FloatProduct::accumulate(Val sums, Val weights, Val inputs) const {
-  const int lanes = machine_.lanes;
-  if (!usesDot())
-    return mulAdd(weights, inputs, sums);
-  if (machine_.has("avx512bf16"))
-    return intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", f32[lanes],
-                     {sums, bitcast(weights, bf16[2 * lanes]), bitcast(inputs, bf16[2 * lanes])});
-  // What that instruction does, so that any processor can check this schedule.
-  for (const int which : {1, 0})
-    sums = mulAdd(halfOfPairs(bitcast(weights, i32[lanes]), which),
-                  halfOfPairs(bitcast(inputs, i32[lanes]), which), sums);
-  return sums;
+  return usesDot() ? dotBf16(machine_, sums, weights, inputs) : mulAdd(weights, inputs, sums);
 }
 
 void FloatProduct::addUnit(const Tile &tile, Val firstColumn, Val unit, Vals &sums) const {
   const int lanes = machine_.lanes;
-  const int vectors = tileVectors(tile.rows);
   for (int step = 0; step < stepsPerUnit(); ++step) {
     auto weightsAt = [&](int vector) {
       if (tile.bulk && stagedUnitBytes() > 0)
@@ -116,34 +95,56 @@ void FloatProduct::addUnit(const Tile &tile, Val firstColumn, Val unit, Vals &su
                          step);
     };
     auto inputAt = [&](int row) {
-      const Val start = tile.input + row * tile.inputStride;
-      return splat(load(start + (unit * inputUnitBytes() + step * 4), f32), f32[lanes]);
+      return loadInput(tile.input + row * tile.inputStride, unit, step);
     };
-    // The operand of which there are fewer stays in registers, and the other passes through.
-    const bool holdInputs = tile.rows < vectors;
-    Vals held;
-    for (int index = 0; index < std::min(tile.rows, vectors); ++index)
-      held.push_back(holdInputs ? inputAt(index) : weightsAt(index));
-    for (int outer = 0; outer < std::max(tile.rows, vectors); ++outer) {
-      const Val passing = holdInputs ? weightsAt(outer) : inputAt(outer);
-      for (int inner = 0; inner < std::ssize(held); ++inner) {
-        Val &sum = sums[holdInputs ? inner * vectors + outer : outer * vectors + inner];
-        sum = holdInputs ? accumulate(sum, passing, held[inner])
-                         : accumulate(sum, held[inner], passing);
-      }
-    }
+    addOuterProduct(tile.rows, sums, inputAt, weightsAt,
+                    std::bind_front(&FloatProduct::accumulate, this));
   }
+}
+
+void FloatProduct::emitStreams(int rows, const Operands &operands, const Streams &streams) const {
+  const int lanes = machine_.lanes;
+  auto sweep = [&](Val begin, Val end, int units) {
+    loop(begin, end, units, [&](Val unit) {
+      const int steps = units * stepsPerUnit();
+      Vals inputs;
+      for (int row = 0; row < rows; ++row)
+        for (int step = 0; step < steps; ++step)
+          inputs.push_back(loadInput(operands.input + row * operands.inputStride,
+                                     unit + step / stepsPerUnit(), step % stepsPerUnit()));
+      auto addPanel = [&](Val panel, Val sums) {
+        for (int column = 0; column < kPanelColumns; column += lanes) {
+          Vals weights;
+          for (int step = 0; step < steps; ++step)
+            weights.push_back(loadWeights(panel + unit * layout_.unitBytes +
+                                              step / stepsPerUnit() * layout_.unitBytes,
+                                          column, step % stepsPerUnit()));
+          for (int row = 0; row < rows; ++row) {
+            const Val address = operands.sums + sums + (row * kSumsRowBytes + column * 4);
+            Val sum = load(address, f32[lanes]);
+            for (int step = 0; step < steps; ++step)
+              sum = accumulate(sum, weights[step], inputs[row * steps + step]);
+            store(address, sum);
+          }
+        }
+      };
+      forEachStream(rows, operands, streams, unit * layout_.unitBytes, units * layout_.unitBytes,
+                    addPanel);
+    });
+  };
+  const int units = 2 / stepsPerUnit();
+  const Val whole = operands.units / units * units;
+  sweep(0, whole, units);
+  if (units > 1)
+    sweep(whole, operands.units, 1);
 }
 
 void FloatProduct::emitTile(const Tile &tile) const {
   const int lanes = machine_.lanes;
   const int vectors = tileVectors(tile.rows);
-  const int strip = vectors * lanes;
+  const int strip = stripColumns(tile.rows);
   loop(0, kPanelColumns, strip, {tile.ahead}, [&](Val firstColumn, const Vals &ahead) {
-    auto addressOf = [&](int sum) {
-      return tile.sums + firstColumn * 4 +
-             (sum / vectors * kSumsRowBytes + sum % vectors * lanes * 4);
-    };
+    auto addressOf = [&](int sum) { return sumsAddress(tile, firstColumn, sum); };
     Vals state;
     for (int sum = 0; sum < tile.rows * vectors; ++sum)
       state.push_back(select(tile.isFirst, 0.0, load(addressOf(sum), f32[lanes])));

@@ -26,13 +26,14 @@ private:
   int unitsPerTurn() const;
 
   int64_t blockUnits() const override;
-  double bulkTurnsPerUnit() const override;
   int64_t stagedUnitBytes() const override;
   void stage(Val weights, Val units, Val staged) const override;
   void emitTile(const Tile &tile) const override;
+  void emitStreams(int rows, const Operands &operands, const Streams &streams) const override;
 
   Val loadWeights(Val unit, Val column, int step) const;
   Val stagedAddress(Val staged, Val firstColumn, Val unit, int step) const;
+  Val loadInput(Val row, Val unit, int step) const;
   Val accumulate(Val sums, Val weights, Val inputs) const;
   void addUnit(const Tile &tile, Val firstColumn, Val unit, Vals &sums) const;
 };

@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/Kernel.h"
 
 #include "compiler/codegen/cpu/FloatProduct.h"
+#include "compiler/codegen/cpu/IntegerProduct.h"
 
 using namespace rlxc::ir;
 namespace abi = rlx::abi;
@@ -9,8 +10,10 @@ namespace rlxc::cpu {
 
 const Product &Target::product(hir::Encoding encoding) {
   std::unique_ptr<Product> &product = products_[encoding];
-  if (!product)
+  if (!product && hir::isFloat(encoding))
     product = std::make_unique<FloatProduct>(machine, encoding);
+  if (!product)
+    product = std::make_unique<IntegerProduct>(machine, encoding);
   return *product;
 }
 

@@ -61,6 +61,10 @@ public:
   Val blockCount() const { return field(offsetof(rlx::abi::Launch, blockCount), ir::i64); }
   Val threads() const { return field(offsetof(rlx::abi::Launch, threads), ir::i64); }
   Val workspace() const { return field(offsetof(rlx::abi::Launch, workspace), ir::ptr); }
+  Val streams() const { return field(offsetof(rlx::abi::Launch, streaming.streams), ir::i64); }
+  Val prefetchBytes() const {
+    return field(offsetof(rlx::abi::Launch, streaming.prefetchBytes), ir::i64);
+  }
   Row row(Val index) const;
   /// The first row of a block, and how many it has.
   std::pair<Val, Val> block(Val index) const;

@@ -54,6 +54,7 @@ std::unique_ptr<llvm::TargetMachine> createTargetMachine(const Machine &machine)
     llvm::InitializeAllTargets();
     llvm::InitializeAllTargetMCs();
     llvm::InitializeAllAsmPrinters();
+    llvm::InitializeAllAsmParsers();
   });
   const llvm::Triple triple(machine.triple());
   std::string problem;

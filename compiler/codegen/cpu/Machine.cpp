@@ -28,12 +28,12 @@ Machine x86(llvm::StringRef name, Offers offers) {
     return machine;
   machine.lanes = 8;
   if (!take(machine, offers, {"avx512f", "avx512bw", "avx512dq", "avx512vl"})) {
-    take(machine, offers, {"avxvnni"});
+    machine.int8Dot = take(machine, offers, {"avxvnni"});
     return machine;
   }
   machine.lanes = 16;
   machine.registers = 32;
-  take(machine, offers, {"avx512vnni"});
+  machine.int8Dot = take(machine, offers, {"avx512vnni"});
   machine.bf16Dot = take(machine, offers, {"avx512bf16"});
   return machine;
 }
@@ -43,7 +43,8 @@ Machine arm(llvm::StringRef name, llvm::StringRef tuning, bool dotProducts) {
                   .architecture = "aarch64",
                   .tuning = tuning.str(),
                   .features = {"neon"},
-                  .registers = 32};
+                  .registers = 32,
+                  .int8Dot = true};
   if (dotProducts)
     machine.features.emplace_back("dotprod");
   return machine;

@@ -24,6 +24,9 @@ struct Machine {
   int registers = 16;
   /// Whether bf16 products go through a dot instruction, on inputs rounded to bf16.
   bool bf16Dot = false;
+  /// Whether one instruction adds four 8-bit products to a 32-bit sum. If not, x86 adds them in
+  /// pairs to 16-bit sums.
+  bool int8Dot = false;
 
   /// Fails on a name that is not a supported target.
   static Machine named(llvm::StringRef target);

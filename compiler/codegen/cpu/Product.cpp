@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/Product.h"
 
+#include "compiler/codegen/cpu/Instructions.h"
 
 using namespace rlxc::ir;
 
@@ -13,6 +14,8 @@ constexpr int kFewRows = 2 * Product::kTileRows;
 const int64_t kFewBlockBytes = 8 << 10;
 /// How far the stream of weights is prefetched beyond the bytes in use.
 const int64_t kStreamDistance = 2 << 10;
+/// A bulk tile issues a prefetch for each so many bytes of the panel that it uses.
+constexpr int64_t kBulkBytesPerPrefetch = 128;
 
 } // namespace
 
@@ -34,10 +37,38 @@ int Product::tileVectors(int rows) const {
   return std::min<int>(kPanelColumns / machine_.lanes, llvm::bit_floor<unsigned>(forSums / rows));
 }
 
+Val Product::sumsAddress(const Tile &tile, Val firstColumn, int index) const {
+  const int vectors = tileVectors(tile.rows);
+  return tile.sums + firstColumn * 4 +
+         (index / vectors * kSumsRowBytes + index % vectors * machine_.lanes * 4);
+}
+
+void Product::addOuterProduct(int rows, Vals &sums, llvm::function_ref<Val(int)> input,
+                              llvm::function_ref<Val(int)> weights,
+                              llvm::function_ref<Val(Val, Val, Val)> add) const {
+  // The operand of which there are fewer stays in registers, and the other passes through.
+  const int vectors = tileVectors(rows);
+  const bool holdInputs = rows < vectors;
+  Vals held;
+  for (int index = 0; index < std::min(rows, vectors); ++index)
+    held.push_back(holdInputs ? input(index) : weights(index));
+  for (int outer = 0; outer < std::max(rows, vectors); ++outer) {
+    const Val passing = holdInputs ? weights(outer) : input(outer);
+    for (int inner = 0; inner < std::ssize(held); ++inner) {
+      Val &sum = sums[holdInputs ? inner * vectors + outer : outer * vectors + inner];
+      sum = pin(machine_,
+                holdInputs ? add(sum, passing, held[inner]) : add(sum, held[inner], passing));
+    }
+  }
+}
+
 Val Product::prefetchAhead(const Tile &tile, Val ahead, int64_t bytes) {
   if (tile.bulk) {
-    prefetch(ahead, CacheLevel::L2);
-    return ahead + tile.aheadStep;
+    for (int64_t offset = 0; offset < bytes; offset += kBulkBytesPerPrefetch) {
+      prefetch(ahead, CacheLevel::L2);
+      ahead = ahead + tile.aheadStep;
+    }
+    return ahead;
   }
   for (int64_t offset = 0; offset < bytes; offset += kLineBytes)
     if (1)
@@ -58,6 +89,34 @@ void Product::multiply(const Operands &o) const {
   });
 }
 
+int64_t Product::scratchBytes() const { return std::max(stagedBlockBytes(), 2 * kStreamSumsBytes); }
+
+void Product::stream(const Operands &o, const Streams &s) const {
+  const Vals arguments = {o.input,   o.inputStride, o.panel,  o.units,        o.sums,
+                          o.scratch, s.count,       s.stride, s.prefetchBytes};
+  for (int rows = 1; rows <= kStreamRows; ++rows)
+    when(equal(o.rows, rows), [&] {
+      callRoutine(routineName("stream" + llvm::Twine(rows)), arguments, [&](const Vals &p) {
+        const Operands operands{p[0], p[1], rows, p[2], p[3], p[4], p[5]};
+        const Streams streams{p[6], p[7], p[8]};
+        loop(0, streams.count * (rows * kSumsRowBytes), machine_.lanes * 4,
+             [&](Val offset) { store(operands.sums + offset, splat(0.0, f32[machine_.lanes])); });
+        when(0 < streams.count, [&] { emitStreams(rows, operands, streams); });
+      });
+    });
+}
+
+void Product::forEachStream(int rows, const Operands &operands, const Streams &streams, Val offset,
+                            int64_t bytes, llvm::function_ref<void(Val, Val)> body) {
+  const int64_t sumsBytes = rows * kSumsRowBytes;
+  loop(0, streams.count * sumsBytes, sumsBytes, {operands.panel}, [&](Val sums, const Vals &panel) {
+    for (int64_t line = 0; line < bytes; line += kLineBytes)
+      prefetch(panel[0] + streams.prefetchBytes + offset + line, CacheLevel::L1);
+    body(panel[0], sums);
+    return Vals{panel[0] + streams.stride};
+  });
+}
+
 Product::Tile Product::tileAt(const Operands &operands, Val row, Val unit, Val units) const {
   const Val weights = operands.panel + unit * layout_.unitBytes;
   return {.input = operands.input + (row * operands.inputStride + unit * inputUnitBytes()),
@@ -73,7 +132,7 @@ Product::Tile Product::tileAt(const Operands &operands, Val row, Val unit, Val u
 void Product::multiplyFew(const Operands &operands) const {
   // Rows that fit in one tile with all 64 columns take the panel in one pass.
   int onePassRows = 0;
-  while (onePassRows < kTileRows && tileVectors(onePassRows + 1) * machine_.lanes == kPanelColumns)
+  while (onePassRows < kTileRows && stripColumns(onePassRows + 1) == kPanelColumns)
     ++onePassRows;
   const Val onePass = operands.rows <= onePassRows;
   const int64_t blockUnits = std::max<int64_t>(1, kFewBlockBytes / layout_.unitBytes);
@@ -93,8 +152,7 @@ void Product::multiplyMany(const Operands &operands) const {
   const Val tiles = operands.rows / kTileRows;
   const Val step = ceilDiv(operands.units, ceilDiv(operands.units, blockUnits()));
   // The tiles share the prefetching of the next block, so that memory works evenly beside them.
-  const auto bytesPerTurn = static_cast<int64_t>(std::ceil(layout_.unitBytes / bulkTurnsPerUnit()));
-  const Val aheadStep = min(ceilDiv(bytesPerTurn, tiles), kLineBytes);
+  const Val aheadStep = min(ceilDiv(kBulkBytesPerPrefetch, tiles), kLineBytes);
   loop(0, operands.units, step, [&](Val unit) {
     const Val units = min(step, operands.units - unit);
     const Val weights = operands.panel + unit * layout_.unitBytes;

@@ -28,6 +28,9 @@ public:
   /// The most rows in a register tile.
   static constexpr int kTileRows = 6;
 
+  /// The most rows that stream() takes.
+  static constexpr int kStreamRows = 3;
+
   struct Operands {
     /// Encoded rows, and the bytes from one to the next.
     Val input;
@@ -42,13 +45,23 @@ public:
     Val scratch;
   };
 
+  /// Several panels that are read side by side. Their sums follow one another.
+  struct Streams {
+    Val count;
+    /// The bytes from one panel to the next.
+    Val stride;
+    Val prefetchBytes;
+  };
+
   Product(const Machine &machine, hir::Encoding encoding)
       : machine_(machine), encoding_(encoding), layout_(PanelLayout::of(encoding)) {}
   virtual ~Product() = default;
 
   void multiply(const Operands &operands) const;
+  /// The same for very few rows and several panels, with the sums in the L1 cache throughout.
+  void stream(const Operands &operands, const Streams &streams) const;
 
-  int64_t scratchBytes() const { return blockUnits() * stagedUnitBytes(); }
+  int64_t scratchBytes() const;
   /// The stride of an encoded row tensor.
   int64_t inputRowBytes(int64_t depth) const;
   /// The bytes of an encoded row that meet one unit of a panel.
@@ -78,20 +91,38 @@ protected:
     Val aheadStep;
   };
 
+  /// Room for the sums of all streams.
+  static constexpr int64_t kStreamSumsBytes =
+      2 * rlx::abi::kMostStreams * kStreamRows * kSumsRowBytes;
+
   /// The vectors of sums that a tile of `rows` keeps for each row.
   int tileVectors(int rows) const;
+  /// A tile goes over the panel in strips of this many columns.
+  int stripColumns(int rows) const { return tileVectors(rows) * machine_.lanes; }
+  /// Where a vector of a strip's sums is stored. They are numbered row by row.
+  Val sumsAddress(const Tile &tile, Val firstColumn, int index) const;
+  /// Updates each of a strip's `sums` with its row's input and its vector of weights.
+  void addOuterProduct(int rows, Vals &sums, llvm::function_ref<Val(int row)> input,
+                       llvm::function_ref<Val(int vector)> weights,
+                       llvm::function_ref<Val(Val sum, Val weights, Val input)> add) const;
   /// Prefetches for one turn of a tile's loop, which reads `bytes` of the panel. Gives the new
   /// `ahead`.
   static Val prefetchAhead(const Tile &tile, Val ahead, int64_t bytes);
 
   /// The units of a block in bulk. Its weights stay in the L2 cache, and a tile's inputs in L1.
   virtual int64_t blockUnits() const = 0;
-  /// The turns of a bulk tile's inner loop, for each unit and over all 64 columns.
-  virtual double bulkTurnsPerUnit() const = 0;
   /// The size of a unit once stage() has unpacked it; 0 if tiles read the panel as it is.
   virtual int64_t stagedUnitBytes() const = 0;
+  int64_t stagedBlockBytes() const { return blockUnits() * stagedUnitBytes(); }
   virtual void stage(Val weights, Val units, Val staged) const = 0;
   virtual void emitTile(const Tile &tile) const = 0;
+  /// Adds to the sums, which start at zero.
+  virtual void emitStreams(int rows, const Operands &operands, const Streams &streams) const = 0;
+
+  /// Calls `body` with each panel's address and the offset of its sums, and prefetches for the
+  /// `bytes` from `offset` on that it is about to read.
+  static void forEachStream(int rows, const Operands &operands, const Streams &streams, Val offset,
+                            int64_t bytes, llvm::function_ref<void(Val panel, Val sums)> body);
 
   const Machine &machine_;
   const hir::Encoding encoding_;

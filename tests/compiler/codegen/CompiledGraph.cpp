@@ -26,7 +26,7 @@ CompiledGraph::CompiledGraph(const RandomGraph &graph, const cpu::Machine &machi
     const std::vector<float> &numbers = graph.weights.find(name)->second;
     std::copy_n(numbers.begin() + firstRow * widths.at(name), out.size(), out.begin());
   };
-  writePlan(*module, {"random", "any", kContext, {machine}, read}, path(), 1);
+  writePlan(*module, {"random", "any", kContext, {machine}, {read}}, path(), 1);
 }
 
 std::vector<float> CompiledGraph::run(const RandomRows &input, int threads, size_t chunk) const {

@@ -72,3 +72,7 @@ TEST_CASE("kernels on the stored encodings match the interpreter") {
 TEST_CASE("bf16 kernels match the interpreter") {
   checkAgainstInterpreter(Encoding::BF16, 200'000, 4e-2);
 }
+
+TEST_CASE("q8 kernels match the interpreter") {
+  checkAgainstInterpreter(Encoding::Q8, 300'000, 1e-1);
+}
