@@ -14,9 +14,10 @@ rlx_library(rlxc_backend
           codegen/cpu/Instructions.cpp codegen/cpu/IntegerInput.cpp codegen/cpu/IntegerProduct.cpp
           codegen/cpu/Kernel.cpp codegen/cpu/Link.cpp codegen/cpu/Lower.cpp codegen/cpu/Machine.cpp
           codegen/cpu/MatmulSchedule.cpp codegen/cpu/Product.cpp codegen/cpu/Region.cpp
-          codegen/cpu/RowSchedule.cpp
+          codegen/cpu/Panels.cpp codegen/cpu/RowSchedule.cpp codegen/cpu/ScreenSchedule.cpp
           plan/Memory.cpp plan/PlanWriter.cpp plan/Work.cpp
           weights/Layout.cpp weights/WeightImage.cpp
+          weights/Screen.cpp
   PUBLIC rlx_core
   PRIVATE rlxc_interpreter rlxc_pack ${LLVM_LIBRARY_DIR}/liblldELF.a
           ${LLVM_LIBRARY_DIR}/liblldCommon.a LLVM z zstd)

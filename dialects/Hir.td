@@ -33,18 +33,17 @@ def Hir_Encoding : Hir_Enum<"Encoding", "how numbers are stored", [
   // The project's own: integers with a scale for each 64 inputs, after a Hadamard rotation.
   I32EnumAttrCase<"Q8", 3, "q8">,
   I32EnumAttrCase<"Q6", 4, "q6">,
-  I32EnumAttrCase<"Q5", 5, "q5">,
-  I32EnumAttrCase<"Q4", 6, "q4">,
+  I32EnumAttrCase<"Q4", 5, "q4">,
   // The values of GGUF's types of the same names.
-  I32EnumAttrCase<"Q8_0", 7, "q8_0">,
-  I32EnumAttrCase<"Q4_0", 8, "q4_0">,
-  I32EnumAttrCase<"Q4_1", 9, "q4_1">,
-  I32EnumAttrCase<"Q5_0", 10, "q5_0">,
-  I32EnumAttrCase<"Q5_1", 11, "q5_1">,
-  I32EnumAttrCase<"Q4_K", 12, "q4_k">,
-  I32EnumAttrCase<"Q5_K", 13, "q5_k">,
-  I32EnumAttrCase<"Q6_K", 14, "q6_k">,
-  I32EnumAttrCase<"IQ4_NL", 15, "iq4_nl">,
+  I32EnumAttrCase<"Q8_0", 6, "q8_0">,
+  I32EnumAttrCase<"Q4_0", 7, "q4_0">,
+  I32EnumAttrCase<"Q4_1", 8, "q4_1">,
+  I32EnumAttrCase<"Q5_0", 9, "q5_0">,
+  I32EnumAttrCase<"Q5_1", 10, "q5_1">,
+  I32EnumAttrCase<"Q4_K", 11, "q4_k">,
+  I32EnumAttrCase<"Q5_K", 12, "q5_k">,
+  I32EnumAttrCase<"Q6_K", 13, "q6_k">,
+  I32EnumAttrCase<"IQ4_NL", 14, "iq4_nl">,
 ]> {
   let genSpecializedAttr = 0;
 }

@@ -58,7 +58,7 @@ int64_t groupSizeOf(Encoding encoding) {
   using enum Encoding;
   if (llvm::is_contained({F32, F16, BF16}, encoding))
     return 1;
-  if (llvm::is_contained({Q8, Q6, Q5, Q4}, encoding))
+  if (llvm::is_contained({Q8, Q6, Q4}, encoding))
     return 64;
   return encoding == Q6_K ? 16 : 32;
 }

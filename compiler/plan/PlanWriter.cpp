@@ -123,9 +123,7 @@ private:
     return {0, hir::widthOf(value) * sizeof(float), fb::Space::Output, 0};
   }
 
-  Offset<fb::Dispatch> describe(FlatBufferBuilder &out, hir::DispatchOp dispatch,
-                                cpu::Target &target, const cpu::Code &code,
-                                const ArenaPlan &arena) {
+  std::vector<fb::Operand> operandsOf(hir::DispatchOp dispatch, const ArenaPlan &arena) const {
     std::vector<fb::Operand> operands;
     for (mlir::OpOperand &input : dispatch.getInputsMutable()) {
       if (!hir::isConstantTensor(input.get().getType())) {
@@ -137,12 +135,11 @@ private:
     }
     for (const mlir::Value result : dispatch.getResults())
       operands.push_back(place(result, arena));
-    const auto kernel =
-        std::ranges::find(code.kernels, dispatch.getKernel().str(), &cpu::KernelInfo::name);
-    const bool all = dispatch.getRows() == forward_.getArgument(0);
-    return fb::CreateDispatchDirect(out, kernel - code.kernels.begin(),
-                                    all ? fb::RowSet::All : fb::RowSet::Asked, &operands,
-                                    describeWork(out, dispatch, target, weights_));
+    return operands;
+  }
+
+  fb::RowSet rowsOf(hir::DispatchOp dispatch) {
+    return dispatch.getRows() == forward_.getArgument(0) ? fb::RowSet::All : fb::RowSet::Asked;
   }
 
   Offset<fb::Variant> describe(FlatBufferBuilder &out, const cpu::Machine &machine,
@@ -160,14 +157,28 @@ private:
       scratchBytes = std::max(scratchBytes, kernel.scratchBytes);
     }
     std::vector<Offset<fb::Dispatch>> dispatches;
-    for (auto dispatch : forward_.getOps<hir::DispatchOp>())
-      dispatches.push_back(describe(out, dispatch, target, code, arena));
+    std::vector<fb::Operand> operands;
+    fb::RowSet rows{};
+    for (auto dispatch : forward_.getOps<hir::DispatchOp>()) {
+      const auto kernel =
+          std::ranges::find(code.kernels, dispatch.getKernel().str(), &cpu::KernelInfo::name);
+      operands = operandsOf(dispatch, arena);
+      rows = rowsOf(dispatch);
+      dispatches.push_back(fb::CreateDispatchDirect(out, kernel - code.kernels.begin(), rows,
+                                                    &operands,
+                                                    describeWork(out, dispatch, target, weights_)));
+    }
+    Offset<fb::Dispatch> screen;
+    if (const std::optional<WeightImage::Extent> copy = weights_.screenExtent()) {
+      operands.emplace_back(weightsOffset_ + copy->offset, copy->size, fb::Space::Weights, 0);
+      screen = fb::CreateDispatchDirect(out, kernels.size() - 1, rows, &operands);
+    }
     std::vector features = {out.CreateString(machine.architecture)};
     for (const std::string &feature : machine.features)
       features.push_back(out.CreateString(feature));
     return fb::CreateVariantDirect(out, machine.name.c_str(), &features, &blobs_.at(&code.bytes),
                                    &kernels, &dispatches, arena.bytesPerRow, workspaceBytes,
-                                   scratchBytes);
+                                   scratchBytes, screen);
   }
 
   flatbuffers::DetachedBuffer describe() {

@@ -7,8 +7,8 @@ namespace {
 
 /// Spaced for the bell curve that rotated weights follow. They are lopsided because a scale may be
 /// negative, which gives each group two sets of levels to choose from.
-constexpr std::array<int8_t, 16> kQ4Levels = {-31, -25, -20, -16, -12, -8, -5, -2,
-                                              1,   4,   7,   10,  14,  18, 23, 28};
+constexpr std::array<int8_t, 16> kQ4Levels = {-32, -25, -19, -15, -12, -9, -6, -3,
+                                              0,   3,   6,   9,   12,  16, 21, 27};
 
 IntegerFormat rotated(int bits, int zeroPoint, int chainDepth, int normLimit) {
   return {.bits = bits,
@@ -27,8 +27,6 @@ IntegerFormat describe(hir::Encoding encoding) {
     return rotated(8, 128, 32, 196);
   case Q6:
     return rotated(6, 32, 64, 100);
-  case Q5:
-    return rotated(5, 16, 64, 0);
   case Q4:
     return rotated(4, 32, 64, 100);
   case Q8_0:

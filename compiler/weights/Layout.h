@@ -11,7 +11,7 @@
 
 namespace rlxc {
 
-inline constexpr int64_t kPanelColumns = 64;
+using rlx::abi::kPanelColumns;
 
 inline int64_t panelsFor(int64_t columns) { return llvm::divideCeil(columns, kPanelColumns); }
 

@@ -41,11 +41,11 @@ RLXC_INLINE void rotate(Group &group, float factor) {
 std::span<const float> stretchesFor(int bits) {
   static constexpr std::array kFour = {0.84F, 0.9F,   0.95F,  1.0F,   1.05F,  1.1F,  1.16F,
                                        1.23F, -0.93F, -0.99F, -1.05F, -1.11F, -1.18F};
-  static constexpr std::array kSome = {0.91F, 0.94F, 0.96F, 0.98F, 1.0F, 1.02F, 1.04F, 1.07F};
+  static constexpr std::array kSix = {0.91F, 0.94F, 0.96F, 0.98F, 1.0F, 1.02F, 1.04F, 1.07F};
   static constexpr std::array kEight = {0.994F, 1.0F, 1.006F, 1.012F, 1.018F, 1.024F, 1.03F};
   if (bits == 4)
     return kFour;
-  return bits == 8 ? std::span<const float>(kEight) : kSome;
+  return bits == 8 ? std::span<const float>(kEight) : kSix;
 }
 
 class Search {
@@ -66,15 +66,13 @@ public:
     const Floats sign = extreme < 0 ? Floats{} + 1 : Floats{} - 1;
     Floats first = extreme * sign / static_cast<float>(format_.lowestLevel());
     Floats safe = first;
-    if (format_.normLimit > 0) {
-      Floats norm;
-      greatestSquaredNorm(weights, norm);
-      norm = __builtin_elementwise_sqrt(norm);
-      // Rounding moves each level by at most half a gap, and the scale by 2⁻⁸.
-      const float slack = std::sqrt(format_.chainDepth / 2.0F) * widestGap_ / 2;
-      keepGreater(first, norm / static_cast<float>(format_.normLimit));
-      keepGreater(safe, norm * (1.005F / (format_.normLimit - slack)));
-    }
+    Floats norm;
+    greatestSquaredNorm(weights, norm);
+    norm = __builtin_elementwise_sqrt(norm);
+    // Rounding moves each level by at most half a gap, and the scale by 2⁻⁸.
+    const float slack = std::sqrt(format_.chainDepth / 2.0F) * widestGap_ / 2;
+    keepGreater(first, norm / static_cast<float>(format_.normLimit));
+    keepGreater(safe, norm * (1.005F / (format_.normLimit - slack)));
     bestGain_ = Floats{} - 1;
     bestInverse_ = bestScale_ = Floats{};
     consider(weights, safe * sign, levels);
@@ -137,12 +135,10 @@ private:
     roundToBf16(scale);
     // By how much the squared error is less than the weights' own square.
     const Floats gain = scale * (2 * product - scale * square);
-    Ints better = gain > bestGain_;
-    if (format_.normLimit > 0) {
-      Floats norm;
-      greatestSquaredNorm(levels, norm);
-      better &= norm <= static_cast<float>(format_.normLimit * format_.normLimit);
-    }
+    Floats norm;
+    greatestSquaredNorm(levels, norm);
+    const Ints better =
+        (gain > bestGain_) & (norm <= static_cast<float>(format_.normLimit * format_.normLimit));
     bestGain_ = better ? gain : bestGain_;
     bestInverse_ = better ? inverse : bestInverse_;
     bestScale_ = better ? scale : bestScale_;

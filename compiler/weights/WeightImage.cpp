@@ -56,7 +56,8 @@ void requireUsable(hir::WeightOp weight, std::span<const float> numbers) {
 
 } // namespace
 
-WeightImage::WeightImage(ModuleOp fused, WeightSource source) : source_(std::move(source)) {
+WeightImage::WeightImage(ModuleOp fused, WeightSource source)
+    : source_(std::move(source)), screen_(Screen::of(fused)) {
   fused.walk([&](hir::WeightOp op) { elements_[op.getTensor()] = op.getType().getNumElements(); });
   DenseMap<std::pair<Value, int64_t>, size_t> known;
   fused.walk([&](hir::DispatchOp dispatch) {
@@ -83,6 +84,19 @@ WeightImage::WeightImage(ModuleOp fused, WeightSource source) : source_(std::mov
       size_ += llvm::alignTo(bytes, rlx::abi::kAlignment);
     }
   });
+  if (screen_) {
+    const auto weights = cast<BlockArgument>(screen_->matmul.getWeight());
+    Entry entry = entries_[entryOf_.at(&screen_->dispatch->getOpOperand(weights.getArgNumber()))];
+    entry.matrix->encoding = Screen::kEncoding;
+    entry.extent = {size_, static_cast<uint64_t>(entry.matrix->panels() * screen_->panelBytes())};
+    entry.isScreen = true;
+    entries_.push_back(entry);
+    size_ += entry.extent.size;
+  }
+}
+
+std::optional<WeightImage::Extent> WeightImage::screenExtent() const {
+  return screen_ ? std::optional(entries_.back().extent) : std::nullopt;
 }
 
 std::vector<float> WeightImage::evaluate(Value constant) const {
@@ -119,7 +133,8 @@ void WeightImage::renderPanel(const Entry &entry, int64_t panel, std::byte *out)
   const MatrixLayout &matrix = *entry.matrix;
   if (hir::isFloat(matrix.encoding) || IntegerFormat::of(matrix.encoding).rotated) {
     std::vector<float> weights = readPanel(entry, panel);
-    return packPanel(matrix.encoding, std::span(weights), out);
+    return entry.isScreen ? screen_->packPanel(weights, out)
+                          : packPanel(matrix.encoding, std::span(weights), out);
   }
   const int64_t units = PanelLayout::of(matrix.encoding).units(matrix.depth);
   std::vector<QuantizedBlock> blocks(kPanelColumns * units);
@@ -143,7 +158,7 @@ void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
       copyOverlap(std::as_bytes(std::span(numbers)), start, out, offset);
       continue;
     }
-    packed.resize(entry.matrix->panelBytes());
+    packed.resize(size / entry.matrix->panels());
     for (uint64_t panel = (std::max(start, offset) - start) / packed.size();
          start + panel * packed.size() < end; ++panel) {
       renderPanel(entry, panel, packed.data());

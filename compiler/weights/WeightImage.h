@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/import/QuantizedBlock.h"
-#include "compiler/weights/Layout.h"
+#include "compiler/weights/Screen.h"
 
 #include <functional>
 #include <span>
@@ -37,6 +37,9 @@ public:
   /// Where a constant input of a dispatch lies.
   Extent extentOf(mlir::OpOperand &input) const { return entries_[entryOf_.at(&input)].extent; }
 
+  /// Where the head's screen lies, if it has one.
+  std::optional<Extent> screenExtent() const;
+
   /// Produces the bytes from `offset` on. Several threads may call it at once.
   void render(uint64_t offset, std::span<std::byte> out) const;
 
@@ -46,6 +49,7 @@ private:
     /// Absent for plain f32 numbers.
     std::optional<MatrixLayout> matrix;
     Extent extent;
+    bool isScreen = false;
   };
 
   std::vector<float> evaluate(mlir::Value constant) const;
@@ -54,6 +58,7 @@ private:
   void renderPanel(const Entry &entry, int64_t panel, std::byte *out) const;
 
   WeightSource source_;
+  std::optional<Screen> screen_;
   std::vector<Entry> entries_;
   llvm::DenseMap<mlir::OpOperand *, size_t> entryOf_;
   llvm::StringMap<int64_t> elements_;

@@ -13,6 +13,10 @@ inline constexpr int64_t kStepRows = 512;
 inline constexpr int64_t kBlockRows = 24;
 /// The positions in a page of the cache. Attention treats each page as one segment.
 inline constexpr int64_t kPagePositions = 128;
+/// The output columns in a panel of weights.
+inline constexpr int64_t kPanelColumns = 64;
+/// The most rows that the head's screen takes.
+inline constexpr int64_t kScreenRows = 8;
 /// Operands and scratch memory start on a cache line.
 inline constexpr int64_t kAlignment = 64;
 
@@ -45,9 +49,9 @@ struct Cache {
 struct Streaming {
   /// The places that it reads side by side, from 1 to kMostStreams. A task may take up to twice
   /// as many, to divide the work evenly.
-  int64_t streams = 4;
+  int64_t streams;
   /// How far ahead of each it prefetches.
-  int64_t prefetchBytes = 512;
+  int64_t prefetchBytes;
 };
 inline constexpr int64_t kMostStreams = 8;
 
@@ -64,6 +68,9 @@ struct Launch {
   /// Shared by all threads, and kept from one phase of a dispatch to the next.
   std::byte *workspace;
   Streaming streaming;
+  /// For a head that has a screen: the only panels to compute, unless there are none.
+  const int32_t *panels;
+  int64_t panelCount;
 };
 
 /// A kernel is a list of phases. The tasks of a phase may run in any order and on any thread, and

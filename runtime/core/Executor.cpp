@@ -2,7 +2,7 @@
 
 #include "runtime/core/Observation.h"
 
-#include <optional>
+#include <chrono>
 
 namespace rlx {
 namespace {
@@ -10,6 +10,8 @@ namespace {
 /// Each phase is a job, and in an observed step so is each report.
 size_t mostJobs(const fb::Variant &variant) {
   size_t count = variant.dispatches()->size();
+  if (variant.screen())
+    count += variant.kernels()->Get(variant.screen()->kernel())->phases()->size();
   for (const fb::Dispatch *dispatch : *variant.dispatches())
     count += variant.kernels()->Get(dispatch->kernel())->phases()->size();
   return count;
@@ -29,6 +31,7 @@ void cutIntoBlocks(std::span<const abi::Row> rows, std::vector<abi::Block> &bloc
 
 Executor::Executor(const PlanFile &file, const fb::Variant &variant, int threads)
     : file_(file), code_(file.checked(*variant.code(), "code")),
+      screen_(file.description().vocabulary_size()),
       arena_(Mapping::ofZeros(variant.arena_bytes_per_row() * abi::kStepRows)),
       workspace_(Mapping::ofZeros(variant.workspace_bytes())),
       pool_(threads, mostJobs(variant), variant.scratch_bytes()) {
@@ -38,17 +41,23 @@ Executor::Executor(const PlanFile &file, const fb::Variant &variant, int threads
       phases.push_back({code_.find<abi::CountTasks>(symbol->str() + abi::kCountSuffix),
                         code_.find<abi::RunTask>(symbol->str() + abi::kRunSuffix)});
   }
-  for (const fb::Dispatch *description : *variant.dispatches()) {
-    const auto &operands = *description->operands();
-    const fb::Kernel *kernel = variant.kernels()->Get(description->kernel());
-    Dispatch &dispatch = dispatches_.emplace_back(description, kernel);
-    dispatch.operands.resize(operands.size());
-    dispatch.caches.resize(operands.size());
-    const uint32_t streamed = kernel->streamed_operand();
-    if (streamed < operands.size() && operands[streamed]->space() == fb::Space::Weights)
-      dispatch.stream = {file.data() + operands[streamed]->offset(), operands[streamed]->size()};
-  }
+  for (const fb::Dispatch *description : *variant.dispatches())
+    dispatches_.push_back(load(variant, *description));
+  if (variant.screen())
+    bounds_ = load(variant, *variant.screen());
   jobs_.reserve(mostJobs(variant));
+}
+
+Executor::Dispatch Executor::load(const fb::Variant &variant,
+                                  const fb::Dispatch &description) const {
+  const auto &operands = *description.operands();
+  Dispatch dispatch{&description, variant.kernels()->Get(description.kernel())};
+  dispatch.operands.resize(operands.size());
+  dispatch.caches.resize(operands.size());
+  const uint32_t streamed = dispatch.kernel->streamed_operand();
+  if (streamed < operands.size() && operands[streamed]->space() == fb::Space::Weights)
+    dispatch.stream = {file_.data() + operands[streamed]->offset(), operands[streamed]->size()};
+  return dispatch;
 }
 
 void Executor::bind(Dispatch &dispatch, const Step &step) {
@@ -82,31 +91,65 @@ void Executor::bind(Dispatch &dispatch, const Step &step) {
                      .blockCount = std::ssize(blocks),
                      .threads = threads(),
                      .operands = dispatch.operands.data(),
-                     .workspace = workspace_.data()};
+                     .workspace = workspace_.data(),
+                     .streaming = tuner_.current()};
+}
+
+void Executor::addJobs(const Dispatch &dispatch) {
+  if (dispatch.launch.rowCount == 0)
+    return;
+  for (const Phase &phase : kernels_[dispatch.description->kernel()])
+    if (const int32_t tasks = phase.count(&dispatch.launch))
+      jobs_.push_back({phase.run, &dispatch.launch, tasks, dispatch.stream});
 }
 
 void Executor::run(const Step &step, Observer *observer) {
   cutIntoBlocks(step.rows, blocks_);
   cutIntoBlocks(step.asked, askedBlocks_);
-  jobs_.clear();
+  const bool screened = bounds_ && step.shortlist && !observer &&
+                        screen_.isWorthTrying(*step.shortlist, step.asked.size());
   std::optional<Observation> observation;
   if (observer)
     observation.emplace(*observer);
-  for (Dispatch &dispatch : dispatches_) {
+  jobs_.clear();
+  uint64_t streamed = 0;
+  for (Dispatch &planned : dispatches_) {
+    Dispatch &dispatch = screened && &planned == &dispatches_.back() ? *bounds_ : planned;
     bind(dispatch, step);
-    if (dispatch.launch.rowCount == 0)
-      continue;
-    for (const Phase &phase : kernels_[dispatch.description->kernel()])
-      if (const int32_t tasks = phase.count(&dispatch.launch))
-        jobs_.push_back({phase.run, &dispatch.launch, tasks, dispatch.stream});
-    if (observation)
+    addJobs(dispatch);
+    streamed += dispatch.stream.size();
+    if (observation && dispatch.launch.rowCount > 0)
       jobs_.push_back(
           observation->jobAfter(*dispatch.kernel, *dispatch.description, dispatch.launch));
   }
+
+  const auto start = std::chrono::steady_clock::now();
   if (observation)
     observation->run(pool_, jobs_);
   else
     pool_.run(jobs_);
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  if (step.rows.size() == 1 && step.asked.size() == 1)
+    tuner_.record(streamed / seconds.count());
+  if (screened)
+    refineHead(step);
+}
+
+void Executor::refineHead(const Step &step) {
+  Dispatch &head = dispatches_.back();
+  bind(head, step);
+  auto compute = [&](std::span<const int32_t> panels) {
+    if (panels.empty())
+      return;
+    head.launch.panels = panels.data();
+    head.launch.panelCount = std::ssize(panels);
+    jobs_.clear();
+    addJobs(head);
+    pool_.run(jobs_);
+  };
+  const std::span logits(step.output, step.asked.size() * file_.description().vocabulary_size());
+  compute(screen_.firstPanels(logits, *step.shortlist, step.fed));
+  compute(screen_.secondPanels(logits, *step.shortlist));
 }
 
 } // namespace rlx

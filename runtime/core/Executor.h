@@ -1,8 +1,12 @@
 #pragma once
 
 #include "runtime/core/CodeLibrary.h"
+#include "runtime/core/HeadScreen.h"
 #include "runtime/core/PlanFile.h"
+#include "runtime/core/StreamTuner.h"
 #include "runtime/core/ThreadPool.h"
+
+#include <optional>
 
 namespace rlx {
 
@@ -14,6 +18,9 @@ struct Step {
   std::vector<std::vector<std::byte *const *>> pages;
   /// One row of logits for each asked row.
   float *output = nullptr;
+  /// If given, only these logits need be exact, and `fed` counts among its adjusted tokens.
+  const Shortlist *shortlist = nullptr;
+  std::span<const Token> fed;
 };
 
 /// Runs one variant's dispatches on the CPU. One caller at a time.
@@ -39,12 +46,19 @@ private:
     abi::Launch launch;
   };
 
+  Dispatch load(const fb::Variant &variant, const fb::Dispatch &description) const;
   void bind(Dispatch &dispatch, const Step &step);
+  void addJobs(const Dispatch &dispatch);
+  void refineHead(const Step &step);
 
   const PlanFile &file_;
   CodeLibrary code_;
   std::vector<std::vector<Phase>> kernels_;
   std::vector<Dispatch> dispatches_;
+  /// Present if the plan has a screen for its head.
+  std::optional<Dispatch> bounds_;
+  HeadScreen screen_;
+  StreamTuner tuner_;
   Mapping arena_;
   Mapping workspace_;
   std::vector<abi::Block> blocks_;

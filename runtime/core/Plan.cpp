@@ -80,8 +80,8 @@ void Plan::State::forward(std::span<const Feed> feeds, Observer *observer) {
       }
       const size_t count = std::min<size_t>(tokens.size(), abi::kStepRows - rows);
       const size_t later = std::min(logits.size(), (tokens.size() - count) * info.vocabularySize);
-      pieces_.push_back(
-          {feed.sequence->state_.get(), tokens.first(count), logits.first(logits.size() - later)});
+      pieces_.push_back({feed.sequence->state_.get(), tokens.first(count),
+                         logits.first(logits.size() - later), feed.shortlist});
       tokens = tokens.subspan(count);
       logits = logits.last(later);
       rows = (rows + count) % abi::kStepRows;
@@ -98,6 +98,7 @@ void Plan::State::forward(std::span<const Feed> feeds, Observer *observer) {
 void Plan::State::runPieces(Observer *observer) {
   step_.rows.clear();
   step_.asked.clear();
+  step_.shortlist = nullptr;
   for (auto &pages : step_.pages)
     pages.clear();
   int outputs = 0;
@@ -119,6 +120,8 @@ void Plan::State::runPieces(Observer *observer) {
                          step_.rows.end() - piece.logits.size() / info.vocabularySize,
                          step_.rows.end());
       step_.output = piece.logits.data();
+      step_.shortlist = outputs == 0 ? piece.shortlist : nullptr;
+      step_.fed = piece.tokens.last(piece.logits.size() / info.vocabularySize);
       ++outputs;
     }
   }

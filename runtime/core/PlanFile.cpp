@@ -123,7 +123,7 @@ void PlanFile::checkBounds(const fb::Variant &variant) const {
     }
     return 0;
   };
-  for (const fb::Dispatch *dispatch : *variant.dispatches()) {
+  auto check = [&](const fb::Dispatch *dispatch) {
     require(dispatch->kernel() < variant.kernels()->size() && dispatch->rows() <= fb::RowSet::MAX,
             "a dispatch is malformed");
     for (const fb::Operand *operand : *dispatch->operands())
@@ -131,7 +131,12 @@ void PlanFile::checkBounds(const fb::Variant &variant) const {
               "an operand lies outside its buffer");
     require(!dispatch->work() || isWellFormed(*dispatch->work(), *dispatch),
             "the description of a dispatch's work is malformed");
-  }
+  };
+  require(variant.dispatches()->size() > 0, "it has no dispatch");
+  for (const fb::Dispatch *dispatch : *variant.dispatches())
+    check(dispatch);
+  if (variant.screen())
+    check(variant.screen());
 }
 
 Bytes PlanFile::checked(const fb::Section &section, std::string_view what) const {

@@ -31,6 +31,12 @@ void Sequence::append(std::span<const Token> tokens, std::span<float> logits, Ob
   state_->plan.forward({&feed, 1}, observer);
 }
 
+void Sequence::append(std::span<const Token> tokens, std::span<float> logits,
+                      const Shortlist &shortlist) {
+  const Feed feed{this, tokens, logits, &shortlist};
+  state_->plan.forward({&feed, 1});
+}
+
 void Sequence::keepReturnPoint() {
   std::vector<int64_t> &points = state_->returnPoints;
   if (points.empty() || points.back() != std::ssize(state_->tokens))

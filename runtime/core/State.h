@@ -38,6 +38,7 @@ private:
     Sequence::State *sequence;
     std::span<const Token> tokens;
     std::span<float> logits;
+    const Shortlist *shortlist;
   };
 
   void runPieces(Observer *observer);

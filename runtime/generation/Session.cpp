@@ -39,13 +39,13 @@ size_t rewindToCommonPrefix(Sequence &sequence, std::span<const Token> prompt) {
 
 /// Leaves the logits that follow `tokens`, unless the reply is cancelled between two steps.
 void prefill(Sequence &sequence, std::span<const Token> tokens, std::span<float> logits,
-             Reply &reply) {
+             const Sampler &sampler, Reply &reply) {
   for (; std::ssize(tokens) > abi::kStepRows; tokens = tokens.subspan(abi::kStepRows)) {
     sequence.append(tokens.first(abi::kStepRows));
     if (!reply.poll())
       return;
   }
-  sequence.append(tokens, logits);
+  sequence.append(tokens, logits, sampler.shortlist());
   // The next turn starts from about here if the template rewrites this reply.
   sequence.keepReturnPoint();
 }
@@ -74,7 +74,7 @@ DraftCounts decode(Sequence &sequence, std::span<float> logits, size_t width, Sa
       if (!draft.empty())
         sequence.rewind(sequence.size() - draft.size());
       const std::span fed = drafter.propose(std::min(reply.room(), logits.size() / width));
-      sequence.append(fed, logits.first(fed.size() * width));
+      sequence.append(fed, logits.first(fed.size() * width), sampler.shortlist());
       draft = fed.subspan(1);
       row = 0;
       counts.drafted += draft.size();
@@ -121,7 +121,7 @@ Generation Session::run(std::span<const Token> prompt, const TextCallback &onTex
 
   const Clock::time_point start = Clock::now();
   const size_t cached = rewindToCommonPrefix(sequence_, prompt);
-  prefill(sequence_, prompt.subspan(cached), logits.first(width), reply);
+  prefill(sequence_, prompt.subspan(cached), logits.first(width), sampler, reply);
   const Clock::time_point prefilled = Clock::now();
   const DraftCounts counts = decode(sequence_, logits, width, sampler, drafter, reply);
 

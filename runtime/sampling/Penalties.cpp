@@ -9,7 +9,8 @@ namespace rlx {
 Penalties::Penalties(const SamplingOptions &options, int tokenLimit, std::span<const Token> prompt)
     : repetition_(options.repetitionPenalty), presence_(options.presencePenalty),
       frequency_(options.frequencyPenalty),
-      penalizes_(repetition_ != 1 || presence_ != 0 || frequency_ != 0) {
+      penalizes_(repetition_ != 1 || presence_ != 0 || frequency_ != 0),
+      mayRaise_(repetition_ < 1 || presence_ < 0 || frequency_ < 0) {
   if (!penalizes_ && options.logitBias.empty())
     return;
   places_.resize(tokenLimit);
@@ -19,6 +20,7 @@ Penalties::Penalties(const SamplingOptions &options, int tokenLimit, std::span<c
     if (token >= tokenLimit)
       fail("the logit bias names token {}, but ids go up to {}", token, tokenLimit - 1);
     entryOf(token).bias = bias;
+    mayRaise_ |= bias > 0;
   }
   if (repetition_ != 1)
     for (const Token token : prompt)

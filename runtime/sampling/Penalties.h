@@ -15,6 +15,7 @@ public:
   void apply(std::span<float> logits) const;
   void countGenerated(Token token);
   std::span<const Token> tokens() const { return tokens_; }
+  bool mayRaise() const { return mayRaise_; }
 
 private:
   struct Entry {
@@ -29,6 +30,7 @@ private:
   float presence_;
   float frequency_;
   bool penalizes_;
+  bool mayRaise_;
   /// Side by side.
   std::vector<Token> tokens_;
   std::vector<Entry> entries_;

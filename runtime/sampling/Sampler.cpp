@@ -107,8 +107,10 @@ Token Sampler::sample(std::span<float> logits) {
   return token;
 }
 
-int Sampler::candidatesNeeded() const { return state_->candidates; }
-
-std::span<const Token> Sampler::adjustedTokens() const { return state_->penalties.tokens(); }
+Shortlist Sampler::shortlist() const {
+  const Penalties &penalties = state_->penalties;
+  return {state_->candidates, static_cast<int>(state_->limit), penalties.tokens(),
+          penalties.mayRaise()};
+}
 
 } // namespace rlx

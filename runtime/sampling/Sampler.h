@@ -21,11 +21,9 @@ public:
   /// must be at least `tokenLimit`. NaN, plus infinity, or no token left to choose is an error.
   Token sample(std::span<float> logits);
 
-  /// How many of the best logits, after bias and penalties, decide the choice; 0 if all do. The
-  /// rest, bar ties with the last, may be minus infinity without changing the token.
-  int candidatesNeeded() const;
-  /// The ids whose logits the next sample() changes by bias or penalties, each once.
-  std::span<const Token> adjustedTokens() const;
+  /// The logits that decide the next choice, and those of the tokens drafted after it. It is valid
+  /// until the next sample().
+  Shortlist shortlist() const;
 
 private:
   struct State;

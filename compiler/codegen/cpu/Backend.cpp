@@ -2,10 +2,10 @@
 
 namespace rlxc::cpu {
 
-static void schedule(Kernel &kernel) {
+static void schedule(Kernel &kernel, const std::optional<Screen> &screen) {
   for (mlir::Operation &op : kernel.body()) {
     if (auto matmul = mlir::dyn_cast<hir::MatmulOp>(op))
-      return scheduleMatmul(kernel, matmul);
+      return scheduleMatmul(kernel, matmul, /*selectable=*/screen && screen->matmul == matmul);
     if (auto attention = mlir::dyn_cast<hir::AttentionOp>(op))
       return scheduleAttention(kernel, attention);
   }
@@ -19,12 +19,19 @@ Code generateCode(mlir::ModuleOp fused, Target &target, int64_t context, CodeFor
   const ir::Program program(kernelContext,
                             {.fusedMulAdd = machine.isArm() || machine.has("fma"),
                              .halfConversion = machine.isArm() || machine.has("f16c")});
+  const std::optional<Screen> screen = Screen::of(fused);
   Code code;
   for (auto function : fused.getOps<mlir::func::FuncOp>()) {
     if (function.isPublic())
       continue;
     Kernel kernel(target, function, context);
-    schedule(kernel);
+    schedule(kernel, screen);
+    code.kernels.push_back(kernel.info);
+  }
+  if (screen) {
+    Kernel kernel(target, hir::kernelOf(screen->dispatch), context);
+    kernel.info.name = "screen";
+    scheduleScreen(kernel, *screen);
     code.kernels.push_back(kernel.info);
   }
   code.bytes = lower(*program.module, machine, form);

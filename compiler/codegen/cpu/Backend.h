@@ -7,7 +7,7 @@ namespace rlxc::cpu {
 enum class CodeForm { Llvm, Assembly, SharedObject };
 
 struct Code {
-  /// In the order of the module's kernels.
+  /// In the order of the module's kernels, and then the head's screen if it has one.
   std::vector<KernelInfo> kernels;
   std::string bytes;
 };

@@ -24,6 +24,14 @@ void FloatProduct::encodeInput(Val row, Val first, int64_t count, int64_t width,
     when(equal(first + count, width), [&] { put(width, 0.0); });
 }
 
+void FloatProduct::decodeInput(Val row, int64_t width, Val out) const {
+  forEachVector(width, machine_.lanes, [&](Val column, int lanes) {
+    const Val address = row + column * inputNumberBytes();
+    store(out + column * 4,
+          usesDot() ? fromBf16(load(address, i16[lanes])) : load(address, f32[lanes]));
+  });
+}
+
 void FloatProduct::decodeColumn(Val panel, Val column, int64_t depth, Val out) const {
   loop(depth, [&](Val index) {
     const Val address = panel + layout_.floatOffset(index, column);
@@ -38,10 +46,7 @@ int FloatProduct::unitsPerTurn() const {
   return (usesDot() ? 2 : 4) / stepsPerUnit();
 }
 
-int64_t FloatProduct::blockUnits() const {
-  // Wide machines have larger caches, and a tile that covers the whole panel.
-  return (machine_.lanes == 16 ? 512 : 256) / stepsPerUnit();
-}
+int64_t FloatProduct::blockUnits() const { return 512 / stepsPerUnit(); }
 
 int64_t FloatProduct::stagedUnitBytes() const {
   if (stripColumns(kTileRows) == kPanelColumns && (usesDot() || encoding_ == Encoding::F32))
@@ -128,8 +133,7 @@ void FloatProduct::emitStreams(int rows, const Operands &operands, const Streams
           }
         }
       };
-      forEachStream(rows, operands, streams, unit * layout_.unitBytes, units * layout_.unitBytes,
-                    addPanel);
+      forEachStream(rows, streams, unit * layout_.unitBytes, units * layout_.unitBytes, addPanel);
     });
   };
   const int units = 2 / stepsPerUnit();

@@ -16,6 +16,7 @@ public:
   int64_t inputUnitBytes() const override { return layout_.unitDepth * inputNumberBytes(); }
   void encodeInput(Val row, Val first, int64_t count, int64_t width,
                    const RowReader &read) const override;
+  void decodeInput(Val row, int64_t width, Val out) const override;
   void decodeColumn(Val panel, Val column, int64_t depth, Val out) const override;
 
 private:

@@ -104,6 +104,16 @@ void IntegerInput::encode(Vals numbers, Val group) const {
   }
 }
 
+Vals IntegerInput::decode(Val group) const {
+  const Val scale = loadScale(group) * (format_.rotated ? 1.0 / format_.groupDepth : 1.0);
+  Vals numbers;
+  for (int first = 0; first < format_.groupDepth; first += machine_.lanes)
+    numbers.push_back(convert(load(group + first, i8[machine_.lanes]), f32) * scale);
+  if (format_.rotated)
+    rotate(numbers);
+  return numbers;
+}
+
 Val IntegerInput::loadStep(Val group, int step) const {
   const Val bytes = load(group + step * IntegerFormat::kStepDepth, i32);
   return bitcast(splat(bytes, i32[machine_.lanes]), i8[4 * machine_.lanes]);

@@ -28,6 +28,7 @@ public:
 
   /// Quantizes a group's numbers, given as whole vectors.
   void encode(Vals numbers, Val group) const;
+  Vals decode(Val group) const;
 
   // These repeat what they read across a register.
   Val loadStep(Val group, int step) const;

@@ -33,6 +33,14 @@ void IntegerProduct::encodeInput(Val row, Val first, int64_t count, int64_t /*wi
   });
 }
 
+void IntegerProduct::decodeInput(Val row, int64_t width, Val out) const {
+  loop(llvm::divideCeil(width, format_.groupDepth), [&](Val group) {
+    const Vals numbers = input_.decode(row + group * input_.groupBytes());
+    for (const auto [index, vector] : llvm::enumerate(numbers))
+      store(out + (group * format_.groupDepth + index * machine_.lanes) * 4, vector);
+  });
+}
+
 IntegerProduct::Weights IntegerProduct::fromPanel(Val panel, Val group, Val firstColumn,
                                                   bool single) const {
   const int lanes = machine_.lanes;
@@ -86,9 +94,7 @@ void IntegerProduct::decodeColumn(Val panel, Val column, int64_t depth, Val out)
   });
 }
 
-int64_t IntegerProduct::blockUnits() const {
-  return (machine_.lanes == 16 ? 2048 : 1024) / format_.unitDepth;
-}
+int64_t IntegerProduct::blockUnits() const { return 2048 / format_.unitDepth; }
 
 int64_t IntegerProduct::stagedUnitBytes() const {
   if (stripColumns(kTileRows) == kPanelColumns && format_.bits == 8)
@@ -272,7 +278,7 @@ void IntegerProduct::emitStreams(int rows, const Operands &operands, const Strea
       auto bytesBefore = [&](int index) {
         return groupLines * index / turns * rlx::abi::kAlignment;
       };
-      forEachStream(rows, operands, streams, group * groupBytes + bytesBefore(turn),
+      forEachStream(rows, streams, group * groupBytes + bytesBefore(turn),
                     bytesBefore(turn + 1) - bytesBefore(turn), addPanel);
     }
   });

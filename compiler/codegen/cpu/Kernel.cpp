@@ -25,7 +25,8 @@ int64_t Target::rowBytes(mlir::Value tensor) {
 
 Kernel::Kernel(Target &target, mlir::func::FuncOp function, int64_t context)
     : target(target), context(context), info{.name = function.getName().str()},
-      body_(&function.front()) {}
+      body_(&function.front()),
+      operandCount_(function.getNumArguments() - 1 + function.getNumResults()) {}
 
 void Kernel::phase(llvm::function_ref<Val()> count, llvm::function_ref<void(Val)> run) {
   const std::string symbol = info.name + "." + std::to_string(info.phases.size());
@@ -36,7 +37,7 @@ void Kernel::phase(llvm::function_ref<Val()> count, llvm::function_ref<void(Val)
     rows_ = field(offsetof(abi::Launch, rows), ptr);
     operands_.clear();
     const Val list = field(offsetof(abi::Launch, operands), ptr);
-    for (size_t index = 0; index < body_->getNumArguments() - 1 + results().size(); ++index)
+    for (int index = 0; index < operandCount_; ++index)
       operands_.push_back(load(list + index * sizeof(void *), ptr));
   };
   exportFunction(symbol + abi::kCountSuffix, {ptr}, i64, [&](const Vals &parameters) {
@@ -50,6 +51,10 @@ void Kernel::phase(llvm::function_ref<Val()> count, llvm::function_ref<void(Val)
     run(parameters[1]);
     return Val();
   });
+}
+
+Val Kernel::panel(Val index) const {
+  return convert(load(field(offsetof(abi::Launch, panels), ptr) + index * 4, i32), i64);
 }
 
 Row Kernel::row(Val index) const { return Row(rows_ + index * sizeof(abi::Row)); }

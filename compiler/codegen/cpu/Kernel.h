@@ -3,6 +3,7 @@
 // What the schedules share: the target's products, and a kernel's view of its launch.
 
 #include "compiler/codegen/cpu/Product.h"
+#include "compiler/weights/Screen.h"
 
 #include <map>
 
@@ -65,13 +66,18 @@ public:
   Val prefetchBytes() const {
     return field(offsetof(rlx::abi::Launch, streaming.prefetchBytes), ir::i64);
   }
+  Val panelCount() const { return field(offsetof(rlx::abi::Launch, panelCount), ir::i64); }
+  Val panel(Val index) const;
   Row row(Val index) const;
   /// The first row of a block, and how many it has.
   std::pair<Val, Val> block(Val index) const;
 
   /// The place of an argument or a returned value among the launch's operands.
   int operandIndex(mlir::Value value) const;
-  Val operand(mlir::Value value) const { return operands_[operandIndex(value)]; }
+  /// Declares a further operand after those, and gives its place.
+  int addOperand() { return operandCount_++; }
+  Val operand(int index) const { return operands_[index]; }
+  Val operand(mlir::Value value) const { return operand(operandIndex(value)); }
   /// Where a row of an argument or a returned value starts.
   Val rowAddress(mlir::Value tensor, Val row) const;
   /// A cache's part of one of a sequence's pages.
@@ -92,6 +98,7 @@ private:
   Val field(size_t offset, ir::Type type) const { return load(launch_ + offset, type); }
 
   mlir::Block *body_;
+  int operandCount_;
   Val launch_;
   Val rows_;
   Vals operands_;
@@ -100,7 +107,9 @@ private:
 };
 
 // The schedules. Each adds its phases to the kernel.
-void scheduleMatmul(Kernel &kernel, hir::MatmulOp matmul);
+/// A `selectable` matmul computes only abi::Launch::panels, when that is given.
+void scheduleMatmul(Kernel &kernel, hir::MatmulOp matmul, bool selectable);
+void scheduleScreen(Kernel &kernel, Screen screen);
 void scheduleAttention(Kernel &kernel, hir::AttentionOp attention);
 void scheduleRows(Kernel &kernel);
 

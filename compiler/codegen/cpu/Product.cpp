@@ -93,7 +93,7 @@ int64_t Product::scratchBytes() const { return std::max(stagedBlockBytes(), 2 * 
 
 void Product::stream(const Operands &o, const Streams &s) const {
   const Vals arguments = {o.input,   o.inputStride, o.panel,  o.units,        o.sums,
-                          o.scratch, s.count,       s.stride, s.prefetchBytes};
+                          o.scratch, s.count,       s.panels, s.prefetchBytes};
   for (int rows = 1; rows <= kStreamRows; ++rows)
     when(equal(o.rows, rows), [&] {
       callRoutine(routineName("stream" + llvm::Twine(rows)), arguments, [&](const Vals &p) {
@@ -106,14 +106,13 @@ void Product::stream(const Operands &o, const Streams &s) const {
     });
 }
 
-void Product::forEachStream(int rows, const Operands &operands, const Streams &streams, Val offset,
-                            int64_t bytes, llvm::function_ref<void(Val, Val)> body) {
-  const int64_t sumsBytes = rows * kSumsRowBytes;
-  loop(0, streams.count * sumsBytes, sumsBytes, {operands.panel}, [&](Val sums, const Vals &panel) {
+void Product::forEachStream(int rows, const Streams &streams, Val offset, int64_t bytes,
+                            llvm::function_ref<void(Val, Val)> body) {
+  loop(streams.count, [&](Val index) {
+    const Val panel = load(streams.panels + index * 8, ptr);
     for (int64_t line = 0; line < bytes; line += kLineBytes)
-      prefetch(panel[0] + streams.prefetchBytes + offset + line, CacheLevel::L1);
-    body(panel[0], sums);
-    return Vals{panel[0] + streams.stride};
+      prefetch(panel + (streams.prefetchBytes + offset) + line, CacheLevel::L1);
+    body(panel, index * (rows * kSumsRowBytes));
   });
 }
 

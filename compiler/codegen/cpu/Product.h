@@ -48,8 +48,8 @@ public:
   /// Several panels that are read side by side. Their sums follow one another.
   struct Streams {
     Val count;
-    /// The bytes from one panel to the next.
-    Val stride;
+    /// An array of their addresses.
+    Val panels;
     Val prefetchBytes;
   };
 
@@ -70,6 +70,8 @@ public:
   /// Encodes `count` columns from `first` on, into a row that is `width` wide in all.
   virtual void encodeInput(Val row, Val first, int64_t count, int64_t width,
                            const RowReader &read) const = 0;
+  /// Writes what an encoded row stands for to `out` as f32, for whole groups.
+  virtual void decodeInput(Val row, int64_t width, Val out) const = 0;
   /// Writes one column of a panel to `out` as f32. Its room is rounded up to whole units.
   virtual void decodeColumn(Val panel, Val column, int64_t depth, Val out) const = 0;
 
@@ -121,8 +123,8 @@ protected:
 
   /// Calls `body` with each panel's address and the offset of its sums, and prefetches for the
   /// `bytes` from `offset` on that it is about to read.
-  static void forEachStream(int rows, const Operands &operands, const Streams &streams, Val offset,
-                            int64_t bytes, llvm::function_ref<void(Val panel, Val sums)> body);
+  static void forEachStream(int rows, const Streams &streams, Val offset, int64_t bytes,
+                            llvm::function_ref<void(Val panel, Val sums)> body);
 
   const Machine &machine_;
   const hir::Encoding encoding_;

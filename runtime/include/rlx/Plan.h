@@ -68,6 +68,21 @@ struct PlanInfo {
 class Observer;
 class Sequence;
 
+/// Says that only the best logits of each row matter, as in greedy or top-k sampling. A plan may
+/// then read less of its head. The best logits, and all that are as high, are exact. Any other may
+/// be replaced by an upper bound that is lower than those.
+struct Shortlist {
+  /// How many are the best. 0 asks for all.
+  int best = 0;
+  /// Ids from here on do not count towards the best.
+  int tokenLimit = INT32_MAX;
+  /// Nor do these, whose logits the caller will change, or the tokens of the rows that are asked
+  /// for.
+  std::span<const Token> adjusted;
+  /// Whether that change can raise a logit. Theirs are then always exact.
+  bool adjustedMayRise = false;
+};
+
 /// Tokens to append to one sequence.
 struct Feed {
   Sequence *sequence = nullptr;
@@ -75,6 +90,7 @@ struct Feed {
   /// Receives the logits that follow the last n tokens, where its size is n times the
   /// vocabulary's. It may be empty. Work that only other rows' logits need is not done.
   std::span<float> logits;
+  const Shortlist *shortlist = nullptr;
 };
 
 /// A loaded plan: tokens in, logits out. Copies share it, and any thread may use it; steps take
@@ -118,6 +134,7 @@ public:
   /// Plan::forward for this sequence alone.
   void append(std::span<const Token> tokens, std::span<float> logits = {},
               Observer *observer = nullptr);
+  void append(std::span<const Token> tokens, std::span<float> logits, const Shortlist &shortlist);
 
   /// Layers with a sliding window forget what they have passed. This makes them keep enough to
   /// come back to the present length, or to up to 128 tokens before it.

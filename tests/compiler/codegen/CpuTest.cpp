@@ -1,7 +1,11 @@
 #include "runtime/core/Host.h"
 #include "tests/compiler/codegen/CompiledGraph.h"
 
+#include "mlir/Parser/Parser.h"
+
 #include <catch2/catch.hpp>
+
+#include <random>
 
 using namespace rlxc;
 using namespace rlxc::testing;
@@ -58,6 +62,42 @@ void checkAgainstInterpreter(std::optional<Encoding> precision, uint32_t firstSe
   }
 }
 
+/// Multiplies each of 80 unit vectors by all of them, so each also meets itself. After rotation
+/// they have from one to all of their numbers at full size, with one sign or mixed ones.
+RandomGraph selfProducts(mlir::MLIRContext &context, const std::string &encoding) {
+  constexpr const char *kText = R"(
+    !table = tensor<80x64xf32>
+    !packed = tensor<80x64xf32, #hir.encoding<{0}>>
+    !input = tensor<?x64xf32, #hir.encoding<{0}>>
+    func.func @forward(%rows: !hir.rows, %asked: !hir.rows) -> tensor<?x80xf32> {{
+      %table = hir.weight "table" stored <f32> : !table
+      %packed = hir.encode %table : !table -> !packed
+      %x = hir.embedding %asked, %table : !table -> tensor<?x64xf32>
+      %input = hir.encode %x : tensor<?x64xf32> -> !input
+      %y = hir.matmul %input, %packed : (!input, !packed) -> tensor<?x80xf32>
+      return %y : tensor<?x80xf32>
+    }})";
+  RandomGraph graph{
+      mlir::parseSourceString<mlir::ModuleOp>(fmt::format(kText, encoding), &context)};
+  REQUIRE(graph.module);
+  graph.vocabulary = graph.outputs = 80;
+  std::mt19937 random(1);
+  std::vector<float> &table = graph.weights["table"];
+  table.resize(size_t{80} * 64);
+  for (int row = 1; row < 80; ++row) { // The first stays zero.
+    const int count = row < 40 ? 1 << row % 7 : 1 + random() % 64;
+    for (int index = 0; index < count; ++index) {
+      // The first two of every four go to the same 16-bit sum.
+      const unsigned place = (index / 2 * 4 + index % 2 + index / 32 * 2) % 64;
+      const float value =
+          (row % 3 == 0 || (row % 3 == 1 && random() % 2) ? -1 : 1) / std::sqrt(count);
+      for (unsigned column = 0; column < 64; ++column)
+        table[row * 64 + column] += std::popcount(place & column) % 2 ? -value / 8 : value / 8;
+    }
+  }
+  return graph;
+}
+
 } // namespace
 
 TEST_CASE("f32 kernels match the interpreter, with the same bits however the work is cut") {
@@ -73,6 +113,29 @@ TEST_CASE("bf16 kernels match the interpreter") {
   checkAgainstInterpreter(Encoding::BF16, 200'000, 4e-2);
 }
 
+// Inputs and weights keep about 7 bits each.
 TEST_CASE("q8 kernels match the interpreter") {
   checkAgainstInterpreter(Encoding::Q8, 300'000, 1e-1);
+}
+
+TEST_CASE("integer sums do not overflow on the inputs that make them largest") {
+  const auto [encoding, tolerance] =
+      GENERATE(table<std::string, float>({{"q8", 0.01}, {"q6", 0.02}, {"q4", 0.06}}));
+  const std::vector<cpu::Machine> targets = machines();
+  const size_t target = GENERATE_COPY(range(size_t{0}, targets.size()));
+  CAPTURE(encoding, targets[target].name);
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  context.loadDialect<hir::HirDialect, mlir::func::FuncDialect>();
+  const RandomGraph graph = selfProducts(context, encoding);
+  RandomRows input;
+  for (int32_t token = 0; token < graph.vocabulary; ++token) {
+    input.rows.push_back({token, 0, token, token + 1});
+    input.asked.push_back(token);
+  }
+  const CompiledGraph compiled(graph, targets[target], std::nullopt);
+  const std::vector<float> actual = compiled.run(input, 2, 100);
+  CHECK(largestDifference(actual, interpreter::run(*graph.module, input.rows, input.asked,
+                                                   graph.reader())) < tolerance);
+  for (const size_t chunk : {1, 2, 3, 4, 11})
+    CHECK(largestDifference(compiled.run(input, 2, chunk), actual) == 0);
 }

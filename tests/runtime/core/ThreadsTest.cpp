@@ -1,4 +1,5 @@
 #include "runtime/core/Host.h"
+#include "runtime/core/StreamTuner.h"
 #include "runtime/core/ThreadPool.h"
 #include "tests/support/TempDir.h"
 
@@ -116,4 +117,22 @@ TEST_CASE("the default number of threads follows affinity") {
     seen = usableProcessors();
   }).join();
   CHECK(seen == 1);
+}
+
+TEST_CASE("The stream tuner settles on the fastest choice, and follows a change") {
+  StreamTuner tuner;
+  auto stepsOn = [&](int64_t streams, int steps) {
+    int count = 0;
+    for (int step = 0; step < steps; ++step) {
+      const bool fast = tuner.current().streams == streams;
+      count += fast;
+      // Some slow steps, as another process would cause.
+      tuner.record((fast ? 60 : 40) * (step % 17 == 16 ? 0.5 : 1));
+    }
+    return count;
+  };
+  stepsOn(1, 20);
+  CHECK(stepsOn(1, 1000) > 900);
+  stepsOn(4, 400);
+  CHECK(stepsOn(4, 1000) > 900);
 }

@@ -1,3 +1,3 @@
 rlx_test(generation-test
-  SOURCES SessionTest.cpp TextAssetsTest.cpp
-  LINK rlx_generation rlxc_compiler rlxc_text_assets)
+  SOURCES ScreenTest.cpp SessionTest.cpp TextAssetsTest.cpp
+  LINK rlx_generation rlx_sampling rlx_tensors rlxc_compiler rlxc_text_assets)

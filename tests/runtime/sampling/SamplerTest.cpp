@@ -164,12 +164,12 @@ TEST_CASE("Only the candidates that a sampler asks for decide its choice") {
   const Logits logits = randomLogits(5000, 6);
   Logits sorted = logits;
   std::ranges::sort(sorted, std::greater());
-  const float least = sorted[Sampler(options, 5000).candidatesNeeded() - 1];
+  const float least = sorted[Sampler(options, 5000).shortlist().best - 1];
   Logits screened = logits;
   std::ranges::replace_if(screened, [&](float logit) { return logit < least; }, -kInfinity);
   CHECK(generate(options, screened, 200) == generate(options, logits, 200));
-  CHECK(Sampler({.temperature = 0, .topK = 9}, 50).candidatesNeeded() == 1);
-  CHECK(Sampler({.topP = 0.5F}, 50).candidatesNeeded() == 0);
+  CHECK(Sampler({.temperature = 0, .topK = 9}, 50).shortlist().best == 1);
+  CHECK(Sampler({.topP = 0.5F}, 50).shortlist().best == 0);
 }
 
 TEST_CASE("A sampler lists the tokens that it adjusts") {
@@ -177,7 +177,7 @@ TEST_CASE("A sampler lists the tokens that it adjusts") {
                   std::vector<Token>{1, 3, 1});
   Logits logits = {0, 0, 0, 0, 9};
   sampler.sample(logits);
-  CHECK(std::ranges::equal(sampler.adjustedTokens(), std::array{3, 1, 4}));
+  CHECK(std::ranges::equal(sampler.shortlist().adjusted, std::array{3, 1, 4}));
 }
 
 TEST_CASE("A seed gives the same tokens everywhere") {
