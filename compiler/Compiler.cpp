@@ -103,19 +103,15 @@ public:
             readTextAssets(checkpoint_.path())};
   }
 
+  const Checkpoint &checkpoint() const { return checkpoint_; }
   mlir::ModuleOp module() { return *model_.module; }
 
 private:
-  /// Reads rows and then lets go of their pages, so that memory does not grow with the model.
   template <class Element>
   WeightSource::Reader<Element> reader(void (StoredTensor::*read)(int64_t, std::span<Element>)
                                            const) const {
     return [this, read](std::string_view name, int64_t firstRow, std::span<Element> out) {
-      const StoredTensor &tensor = checkpoint_.tensors().find(name)->second;
-      (tensor.*read)(firstRow, out);
-      const int64_t perElement =
-          std::is_same_v<Element, float> ? 1 : PanelLayout::of(*storedAs(tensor)).unitDepth;
-      rlx::releasePages(tensor.rowBytes(firstRow, out.size() * perElement / tensor.shape.back()));
+      (checkpoint_.tensors().find(name)->second.*read)(firstRow, out);
     };
   }
 
@@ -152,8 +148,13 @@ std::vector<std::string> stageNames() {
 void compile(const fs::path &model, const fs::path &plan, const CompileOptions &options) {
   Compilation compilation(model, options);
   compilation.runPasses();
+  auto afterPiece = [&](uint64_t done, uint64_t total) {
+    compilation.checkpoint().releasePages(); // So that memory does not grow with the model.
+    if (options.progress)
+      options.progress(done, total);
+  };
   writePlan(compilation.module(), compilation.contents(), plan,
-            options.threads > 0 ? options.threads : rlx::usableProcessors(), options.progress);
+            options.threads > 0 ? options.threads : rlx::usableProcessors(), afterPiece);
 }
 
 std::string emitStage(const fs::path &model, std::string_view stage,

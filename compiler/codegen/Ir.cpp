@@ -242,9 +242,8 @@ void store(Val address, Val value) {
   create<LLVM::StoreOp>(value.get(), address.get(), /*alignment=*/1U);
 }
 
-void prefetch(Val address, CacheLevel level) {
-  const uint32_t locality = level == CacheLevel::L1 ? 3 : 2;
-  create<LLVM::Prefetch>(address.get(), /*rw=*/0U, locality, /*cache=*/1U);
+void prefetch(Val address, Keep keep) {
+  create<LLVM::Prefetch>(address.get(), /*rw=*/0U, static_cast<uint32_t>(keep), /*cache=*/1U);
 }
 
 Val table(llvm::ArrayRef<float> numbers) {

@@ -101,8 +101,9 @@ Val reduce(Val vector, llvm::function_ref<Val(Val, Val)> combine);
 
 Val load(Val address, Type type);
 void store(Val address, Val value);
-enum class CacheLevel { L1, L2 };
-void prefetch(Val address, CacheLevel level);
+/// The values are LLVM's degrees of locality.
+enum class Keep { InL2 = 2, InL1 = 3 };
+void prefetch(Val address, Keep keep);
 /// The address of read-only numbers that are stored with the code.
 Val table(llvm::ArrayRef<float> numbers);
 /// Calls an LLVM intrinsic.

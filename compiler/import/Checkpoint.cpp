@@ -72,4 +72,9 @@ Checkpoint Checkpoint::open(const fs::path &path) {
   return checkpoint;
 }
 
+void Checkpoint::releasePages() const {
+  for (const rlx::Mapping &file : files_)
+    rlx::releasePages(file.bytes());
+}
+
 } // namespace rlxc

@@ -21,6 +21,9 @@ public:
   const nlohmann::json &config() const { return *config_; }
   const StoredTensors &tensors() const { return tensors_; }
 
+  /// Drops what has been read from this process's memory. It is read again if it is needed.
+  void releasePages() const;
+
 private:
   std::filesystem::path path_;
   std::shared_ptr<const nlohmann::json> config_;

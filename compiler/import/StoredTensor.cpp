@@ -25,10 +25,14 @@ void gather(const StoredTensor &tensor, int64_t firstRow, std::span<Item> out, s
   if (columns == 0 || out.size() * weights % columns != 0)
     rlx::fail("{}: {} values are not whole rows of {}", tensor.file.string(), out.size() * weights,
               columns);
-  const rlx::Bytes rows = tensor.rowBytes(firstRow, out.size() * weights / columns);
+  const int64_t count = out.size() * weights / columns;
+  const int64_t rows = countRows(tensor);
+  if (firstRow < 0 || count > rows - firstRow)
+    rlx::fail("{}: cannot read {} rows from row {} of a tensor that has {}", tensor.file.string(),
+              count, firstRow, rows);
   const size_t head = tensor.interleavedHead;
   if (head == 0)
-    return read(rows.data(), out);
+    return read(&tensor.bytes[tensor.bytes.size() / rows * firstRow], out);
 
   // What is interleaved is a matrix's rows, or a vector's values.
   const size_t sliceItems = tensor.shape.size() == 1 ? 1 : columns / weights;
@@ -41,18 +45,6 @@ void gather(const StoredTensor &tensor, int64_t firstRow, std::span<Item> out, s
 }
 
 } // namespace
-
-rlx::Bytes StoredTensor::rowBytes(int64_t firstRow, int64_t count) const {
-  const int64_t rows = countRows(*this);
-  if (firstRow < 0 || count < 0 || count > rows - firstRow)
-    rlx::fail("{}: cannot read {} rows from row {} of a tensor that has {}", file.string(), count,
-              firstRow, rows);
-  const size_t rowSize = rows == 0 ? 0 : bytes.size() / rows;
-  const int64_t step = interleavedHead != 0 && shape.size() > 1 ? interleavedHead : 1;
-  const int64_t begin = firstRow / step * step;
-  const int64_t end = (firstRow + count + step - 1) / step * step;
-  return bytes.subspan(begin * rowSize, (end - begin) * rowSize);
-}
 
 void StoredTensor::readRows(int64_t firstRow, std::span<float> out) const {
   const ElementType *element = findElementType(type);

@@ -31,8 +31,6 @@ struct StoredTensor {
   void readRows(int64_t firstRow, std::span<float> out) const;
   /// The same for a quantized type, without decoding.
   void readBlocks(int64_t firstRow, std::span<QuantizedBlock> out) const;
-  /// The stored bytes of some rows, or of the whole heads that they are interleaved in.
-  rlx::Bytes rowBytes(int64_t firstRow, int64_t count) const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;

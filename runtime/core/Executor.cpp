@@ -55,8 +55,8 @@ Executor::Dispatch Executor::load(const fb::Variant &variant,
   dispatch.operands.resize(operands.size());
   dispatch.caches.resize(operands.size());
   const uint32_t streamed = dispatch.kernel->streamed_operand();
-  if (streamed < operands.size() && operands[streamed]->space() == fb::Space::Weights)
-    dispatch.stream = {file_.data() + operands[streamed]->offset(), operands[streamed]->size()};
+  if (streamed < operands.size())
+    dispatch.streamedBytes = operands[streamed]->size();
   return dispatch;
 }
 
@@ -100,7 +100,7 @@ void Executor::addJobs(const Dispatch &dispatch) {
     return;
   for (const Phase &phase : kernels_[dispatch.description->kernel()])
     if (const int32_t tasks = phase.count(&dispatch.launch))
-      jobs_.push_back({phase.run, &dispatch.launch, tasks, dispatch.stream});
+      jobs_.push_back({phase.run, &dispatch.launch, tasks});
 }
 
 void Executor::run(const Step &step, Observer *observer) {
@@ -117,7 +117,7 @@ void Executor::run(const Step &step, Observer *observer) {
     Dispatch &dispatch = screened && &planned == &dispatches_.back() ? *bounds_ : planned;
     bind(dispatch, step);
     addJobs(dispatch);
-    streamed += dispatch.stream.size();
+    streamed += dispatch.streamedBytes;
     if (observation && dispatch.launch.rowCount > 0)
       jobs_.push_back(
           observation->jobAfter(*dispatch.kernel, *dispatch.description, dispatch.launch));

@@ -41,8 +41,8 @@ private:
     const fb::Kernel *kernel;
     std::vector<void *> operands;
     std::vector<abi::Cache> caches;
-    /// The weights that it reads from end to end, if any.
-    Bytes stream;
+    /// Of the weights that it reads from end to end.
+    uint64_t streamedBytes;
     abi::Launch launch;
   };
 

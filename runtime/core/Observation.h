@@ -10,7 +10,7 @@
 namespace rlx {
 
 /// Reports one step to an observer. Each report is a job of its own in the step's list, so the
-/// threads stay together and read ahead as they do in a step that nobody watches.
+/// threads stay together as they do in a step that nobody watches.
 class Observation {
 public:
   explicit Observation(Observer &observer) : observer_(observer) {}

@@ -5,6 +5,8 @@
 #include "runtime/core/PlanFormat.h"
 #include "runtime/support/Fail.h"
 
+#include <sys/mman.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -47,6 +49,8 @@ uint64_t format::hash(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size
 
 PlanFile::PlanFile(const std::filesystem::path &path)
     : name_(path.string()), mapping_(Mapping::ofFile(path)) {
+  // What has to come from the disk is then read into huge pages, which decode needs to be fast.
+  madvise(mapping_.data(), mapping_.size(), MADV_HUGEPAGE);
   readDescription();
   checkBounds();
 }

@@ -6,7 +6,7 @@ namespace rlx {
 namespace {
 
 constexpr std::array<abi::Streaming, 5> kChoices = {
-    {{4, 0}, {4, 512}, {1, 0}, {1, 2048}, {2, 512}}};
+    {{4, 256}, {4, 1024}, {1, 0}, {1, 2048}, {2, 512}}};
 constexpr int kChoiceCount = kChoices.size();
 /// Once each choice has had its turn, contests are this many steps apart.
 constexpr int kRestSteps = 64;

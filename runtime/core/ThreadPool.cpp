@@ -10,8 +10,6 @@ namespace {
 
 /// How long a worker stays awake after a run. It covers sampling and printing a token.
 constexpr auto kLinger = std::chrono::milliseconds(2);
-/// How much of its coming weights a waiting thread fetches: a part of the smallest usual L2 cache.
-constexpr size_t kReadAheadBytes = 192 << 10;
 
 /// Spins, and gives way once the wait is long enough that another thread may need the processor.
 template <class Condition> void spinUntil(Condition done) {
@@ -31,44 +29,6 @@ template <class Condition> void spinUntil(Condition done) {
 int32_t shareStart(const Job &job, int owner, int threads) {
   return (int64_t{job.tasks} * owner + threads - 1) / threads;
 }
-
-/// Keeps memory busy while a thread has nothing to do, by fetching the start of its share of the
-/// next job that streams weights.
-class ReadAhead {
-public:
-  ReadAhead(std::span<const Job> jobs, int thread, int threads)
-      : jobs_(jobs), thread_(thread), threads_(threads) {}
-
-  /// Fetches a little for the first such job after `current`; false when there is no more to do.
-  bool step(size_t current) {
-    if (target_ <= current)
-      aimAfter(current);
-    const size_t count = std::min<size_t>(left_.size(), 8 * abi::kAlignment);
-    for (size_t offset = 0; offset < count; offset += abi::kAlignment)
-      __builtin_prefetch(&left_[offset], /*write=*/0, /*locality=*/2);
-    left_ = left_.subspan(count);
-    return count > 0;
-  }
-
-private:
-  void aimAfter(size_t current) {
-    left_ = {};
-    target_ = current + 1;
-    while (target_ < jobs_.size() && jobs_[target_].stream.empty())
-      ++target_;
-    if (target_ == jobs_.size())
-      return;
-    const Job &job = jobs_[target_];
-    left_ = job.stream.subspan(job.stream.size() / job.tasks * shareStart(job, thread_, threads_));
-    left_ = left_.first(std::min(left_.size(), kReadAheadBytes));
-  }
-
-  std::span<const Job> jobs_;
-  int thread_;
-  int threads_;
-  size_t target_ = 0;
-  Bytes left_;
-};
 
 } // namespace
 
@@ -125,7 +85,6 @@ void ThreadPool::serve(int thread) {
 
 void ThreadPool::walk(int thread) {
   std::byte *scratch = scratch_.data() + thread * scratchBytes_;
-  ReadAhead readAhead(jobs_, thread, threads_);
   for (size_t job = 0; job < jobs_.size(); ++job) {
     auto isDone = [&] {
       return finished_[job].load(std::memory_order_acquire) == jobs_[job].tasks;
@@ -133,8 +92,6 @@ void ThreadPool::walk(int thread) {
     for (int i = 0; i < threads_ && (i == 0 || !isDone()); ++i)
       if (const int32_t count = takeShare(job, (thread + i) % threads_, scratch))
         finished_[job].fetch_add(count, std::memory_order_release);
-    while (!isDone() && readAhead.step(job)) {
-    }
     spinUntil(isDone);
   }
 }

@@ -15,8 +15,6 @@ struct Job {
   abi::RunTask *run;
   const abi::Launch *launch;
   int32_t tasks;
-  /// The weights that the tasks read, in order and in equal shares; may be empty.
-  Bytes stream;
 };
 
 /// Persistent threads that walk a list of jobs together.

@@ -42,9 +42,7 @@ void FloatProduct::decodeColumn(Val panel, Val column, int64_t depth, Val out) c
   });
 }
 
-int FloatProduct::unitsPerTurn() const {
-  return (usesDot() ? 2 : 4) / stepsPerUnit();
-}
+int FloatProduct::unitsPerTurn() const { return (usesDot() ? 2 : 4) / stepsPerUnit(); }
 
 int64_t FloatProduct::blockUnits() const { return 512 / stepsPerUnit(); }
 
@@ -117,26 +115,23 @@ void FloatProduct::emitStreams(int rows, const Operands &operands, const Streams
         for (int step = 0; step < steps; ++step)
           inputs.push_back(loadInput(operands.input + row * operands.inputStride,
                                      unit + step / stepsPerUnit(), step % stepsPerUnit()));
-      auto addPanel = [&](Val panel, Val sums) {
-        for (int column = 0; column < kPanelColumns; column += lanes) {
-          Vals weights;
+      auto addVector = [&](Val panel, Val sums, int vector) {
+        Vals weights;
+        for (int step = 0; step < steps; ++step)
+          weights.push_back(loadWeights(panel + (unit + step / stepsPerUnit()) * layout_.unitBytes,
+                                        vector * lanes, step % stepsPerUnit()));
+        for (int row = 0; row < rows; ++row) {
+          const Val address = operands.sums + sums + row * kSumsRowBytes;
+          Val sum = load(address, f32[lanes]);
           for (int step = 0; step < steps; ++step)
-            weights.push_back(loadWeights(panel + unit * layout_.unitBytes +
-                                              step / stepsPerUnit() * layout_.unitBytes,
-                                          column, step % stepsPerUnit()));
-          for (int row = 0; row < rows; ++row) {
-            const Val address = operands.sums + sums + (row * kSumsRowBytes + column * 4);
-            Val sum = load(address, f32[lanes]);
-            for (int step = 0; step < steps; ++step)
-              sum = accumulate(sum, weights[step], inputs[row * steps + step]);
-            store(address, sum);
-          }
+            sum = accumulate(sum, weights[step], inputs[row * steps + step]);
+          store(address, sum);
         }
       };
-      forEachStream(rows, streams, unit * layout_.unitBytes, units * layout_.unitBytes, addPanel);
+      forEachStream(rows, streams, unit * layout_.unitBytes, units * layout_.unitBytes, addVector);
     });
   };
-  const int units = 2 / stepsPerUnit();
+  const int units = kStreamTurnBytes / layout_.unitBytes;
   const Val whole = operands.units / units * units;
   sweep(0, whole, units);
   if (units > 1)

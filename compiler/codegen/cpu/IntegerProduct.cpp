@@ -231,10 +231,11 @@ void IntegerProduct::emitTile(const Tile &tile) const {
 
 void IntegerProduct::emitStreams(int rows, const Operands &operands, const Streams &streams) const {
   const int lanes = machine_.lanes;
-  // Each stream in turn takes two steps, which share a plane. Between turns the sums of the open
-  // chain, and the totals of a group's finished chains, wait in scratch memory.
-  constexpr int kTurnSteps = 2;
-  const int turns = format_.steps() / kTurnSteps;
+  // Each stream in turn takes the steps of one plane. Between turns the sums of the open chain, and
+  // the totals of a group's finished chains, wait in scratch memory.
+  static_assert(IntegerFormat::kPlaneBytes == kStreamTurnBytes);
+  const int turnSteps = 8 / format_.lowField(0).count;
+  const int turns = format_.steps() / turnSteps;
   const int64_t groupBytes = format_.unitBytes() / format_.groupsPerUnit();
   const int64_t groupLines = llvm::divideCeil(groupBytes, rlx::abi::kAlignment);
   loop(operands.units * format_.groupsPerUnit(), [&](Val group) {
@@ -242,44 +243,46 @@ void IntegerProduct::emitStreams(int rows, const Operands &operands, const Strea
       return operands.input + row * operands.inputStride + group * input_.groupBytes();
     };
     for (int turn = 0; turn < turns; ++turn) {
-      const int first = turn * kTurnSteps;
-      const int chain = first / chainSteps();
-      const bool endsChain = (first + kTurnSteps) % chainSteps() == 0;
+      const auto steps = llvm::seq(turn * turnSteps, (turn + 1) * turnSteps);
+      const int chain = turn * turnSteps / chainSteps();
+      const bool startsChain = turn * turnSteps % chainSteps() == 0;
+      const bool endsChain = (turn + 1) * turnSteps % chainSteps() == 0;
+      const bool endsGroup = turn == turns - 1;
+      Vals starts;
       std::vector<Vals> inputs(rows);
-      for (int row = 0; row < rows; ++row)
-        inputs[row] = {input_.loadStep(inputOf(row), first),
-                       input_.loadStep(inputOf(row), first + 1),
-                       input_.loadStart(inputOf(row), chain)};
+      for (int row = 0; row < rows; ++row) {
+        starts.push_back(input_.loadStart(inputOf(row), chain));
+        for (const int step : steps)
+          inputs[row].push_back(input_.loadStep(inputOf(row), step));
+      }
 
-      auto addPanel = [&](Val panel, Val sumsOffset) {
+      auto addVector = [&](Val panel, Val offset, int vector) {
         const Weights weights = fromPanel(panel, group, 0);
-        for (int vector = 0; vector < kPanelColumns / lanes; ++vector) {
-          const Vals bytes = {weights.bytes(vector, first), weights.bytes(vector, first + 1)};
-          const bool isLast = turn == turns - 1;
-          const Val scales = isLast ? weights.scales(vector) : Val();
-          const Val bases = isLast && format_.hasBase ? weights.bases(vector) : Val();
-          for (int row = 0; row < rows; ++row) {
-            const int64_t offset = row * kSumsRowBytes + vector * lanes * 4;
-            const Val open = operands.scratch + sumsOffset + offset;
-            const Val finished = open + kStreamSumsBytes;
-            const Val start = inputs[row].back();
-            Val sums = first % chainSteps() == 0 ? start : load(open, start.type());
-            for (int step = 0; step < kTurnSteps; ++step)
-              sums = accumulate(sums, bytes[step], inputs[row][step]);
-            if (endsChain)
-              sums = chain > 0 ? widen(sums) + load(finished, i32[lanes]) : widen(sums);
-            if (isLast)
-              addScaled(operands.sums + sumsOffset + offset, sums, scales, bases, inputOf(row));
-            else
-              store(endsChain ? finished : open, sums);
-          }
+        Vals bytes;
+        for (const int step : steps)
+          bytes.push_back(weights.bytes(vector, step));
+        const Val scales = endsGroup ? weights.scales(vector) : Val();
+        const Val bases = endsGroup && format_.hasBase ? weights.bases(vector) : Val();
+        for (int row = 0; row < rows; ++row) {
+          const Val open = operands.scratch + offset + row * kSumsRowBytes;
+          const Val finished = open + kStreamSumsBytes;
+          Val sums = startsChain ? starts[row] : load(open, starts[row].type());
+          for (int step = 0; step < turnSteps; ++step)
+            sums = accumulate(sums, bytes[step], inputs[row][step]);
+          if (endsChain)
+            sums = chain > 0 ? widen(sums) + load(finished, i32[lanes]) : widen(sums);
+          if (endsGroup)
+            addScaled(operands.sums + offset + row * kSumsRowBytes, sums, scales, bases,
+                      inputOf(row));
+          else
+            store(endsChain ? finished : open, sums);
         }
       };
       auto bytesBefore = [&](int index) {
         return groupLines * index / turns * rlx::abi::kAlignment;
       };
       forEachStream(rows, streams, group * groupBytes + bytesBefore(turn),
-                    bytesBefore(turn + 1) - bytesBefore(turn), addPanel);
+                    bytesBefore(turn + 1) - bytesBefore(turn), addVector);
     }
   });
 }

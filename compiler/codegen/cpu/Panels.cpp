@@ -13,7 +13,7 @@ namespace {
 /// Each band unpacks the weights again, so rows are split only as far as threads need them to be.
 constexpr int64_t kLeastBandRows = 48;
 constexpr int64_t kTasksPerThread = 8;
-const int64_t kMostBandRows = 258;
+constexpr int64_t kMostBandRows = 258;
 
 /// A block is one panel of each part. A task's blocks are given as places in the list of those to
 /// do.

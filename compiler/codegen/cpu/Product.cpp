@@ -11,9 +11,9 @@ constexpr int64_t kLineBytes = rlx::abi::kAlignment;
 /// Up to this many rows, memory is the limit, and unpacking weights once for all tiles loses.
 constexpr int kFewRows = 2 * Product::kTileRows;
 /// With few rows, tiles go over a block this size several times while it is in the L1 cache.
-const int64_t kFewBlockBytes = 8 << 10;
+constexpr int64_t kFewBlockBytes = 8 << 10;
 /// How far the stream of weights is prefetched beyond the bytes in use.
-const int64_t kStreamDistance = 2 << 10;
+constexpr int64_t kStreamDistance = 2 << 10;
 /// A bulk tile issues a prefetch for each so many bytes of the panel that it uses.
 constexpr int64_t kBulkBytesPerPrefetch = 128;
 
@@ -65,14 +65,13 @@ void Product::addOuterProduct(int rows, Vals &sums, llvm::function_ref<Val(int)>
 Val Product::prefetchAhead(const Tile &tile, Val ahead, int64_t bytes) {
   if (tile.bulk) {
     for (int64_t offset = 0; offset < bytes; offset += kBulkBytesPerPrefetch) {
-      prefetch(ahead, CacheLevel::L2);
+      prefetch(ahead, Keep::InL2);
       ahead = ahead + tile.aheadStep;
     }
     return ahead;
   }
   for (int64_t offset = 0; offset < bytes; offset += kLineBytes)
-    if (1)
-      prefetch(ahead + offset, 1 == 1 ? CacheLevel::L1 : CacheLevel::L2);
+    prefetch(ahead + offset, Keep::InL1);
   return ahead + bytes;
 }
 
@@ -107,12 +106,17 @@ void Product::stream(const Operands &o, const Streams &s) const {
 }
 
 void Product::forEachStream(int rows, const Streams &streams, Val offset, int64_t bytes,
-                            llvm::function_ref<void(Val, Val)> body) {
+                            llvm::function_ref<void(Val, Val, int)> body) const {
+  const int vectors = kPanelColumns / machine_.lanes;
   loop(streams.count, [&](Val index) {
     const Val panel = load(streams.panels + index * 8, ptr);
-    for (int64_t line = 0; line < bytes; line += kLineBytes)
-      prefetch(panel + (streams.prefetchBytes + offset) + line, CacheLevel::L1);
-    body(panel, index * (rows * kSumsRowBytes));
+    int64_t fetched = 0;
+    for (int vector = 0; vector < vectors; ++vector) {
+      // In bursts, prefetches upset the processor's own.
+      for (; fetched < bytes * (vector + 1) / vectors; fetched += kLineBytes)
+        prefetch(panel + (streams.prefetchBytes + offset) + fetched, Keep::InL1);
+      body(panel, index * (rows * kSumsRowBytes) + vector * machine_.lanes * 4, vector);
+    }
   });
 }
 

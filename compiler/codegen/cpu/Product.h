@@ -93,6 +93,8 @@ protected:
     Val aheadStep;
   };
 
+  /// Streams take turns at reading about this much. Longer turns lose the gain of having several.
+  static constexpr int64_t kStreamTurnBytes = 256;
   /// Room for the sums of all streams.
   static constexpr int64_t kStreamSumsBytes =
       2 * rlx::abi::kMostStreams * kStreamRows * kSumsRowBytes;
@@ -121,10 +123,10 @@ protected:
   /// Adds to the sums, which start at zero.
   virtual void emitStreams(int rows, const Operands &operands, const Streams &streams) const = 0;
 
-  /// Calls `body` with each panel's address and the offset of its sums, and prefetches for the
-  /// `bytes` from `offset` on that it is about to read.
-  static void forEachStream(int rows, const Streams &streams, Val offset, int64_t bytes,
-                            llvm::function_ref<void(Val panel, Val sums)> body);
+  /// Calls `body` for each vector of columns of each panel, with the panel's address and the offset
+  /// of its sums. Along the way it prefetches for the `bytes` from `offset` on, which `body` reads.
+  void forEachStream(int rows, const Streams &streams, Val offset, int64_t bytes,
+                     llvm::function_ref<void(Val panel, Val sums, int vector)> body) const;
 
   const Machine &machine_;
   const hir::Encoding encoding_;

@@ -80,7 +80,6 @@ TEST_CASE("rows count over all dimensions but the last") {
   std::vector<float> rows(4);
   tensor.readRows(1, rows);
   CHECK(rows == std::vector<float>{2, 3, 4, 5});
-  CHECK(tensor.rowBytes(3, 1).data() == tensor.bytes.data() + 24);
   CHECK_THROWS_WITH(tensor.readRows(3, rows), Contains("has 4"));
   CHECK_THROWS_WITH(tensor.readRows(0, std::span(rows).first(3)), Contains("whole rows"));
 }
