@@ -9,10 +9,14 @@
 namespace rlxc {
 
 /// All that is read from a Hugging Face folder besides the weights. Any of them may be absent.
-inline constexpr const char *kDescriptionFiles[] = {
-    "config.json",           "generation_config.json",  "tokenizer.json",
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-    "chat_template.json"};
+inline constexpr const char *kDescriptionFiles[] = {"config.json",
+                                                    "generation_config.json",
+                                                    "tokenizer.json",
+                                                    "tokenizer_config.json",
+                                                    "special_tokens_map.json",
+                                                    "chat_template.jinja",
+                                                    "chat_template.json",
+                                                    "additional_chat_templates/tool_use.jinja"};
 
 /// A folder holds its weights in this file, or else in the shards that the index lists.
 inline constexpr const char *kWeightsFile = "model.safetensors";

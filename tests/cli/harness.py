@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ DATA = Path(__file__).parent.parent / "data"
 @dataclass
 class Program:
     path: Path
-    env: dict[str, str]
+    # Kept out of failure reports, as it may hold the user's tokens.
+    env: dict[str, str] = field(repr=False)
 
     def command(self, *args: object) -> list[str]:
         return [str(self.path), *map(str, args)]

@@ -23,7 +23,7 @@ def relative_error(got: np.ndarray, want: np.ndarray, precision: str) -> float:
     return max(np.median(rows), np.median(stretches, axis=1).max() / 1.5)
 
 
-@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize("precision", ["f32", "bf16", "q8", "q4"])
 @pytest.mark.parametrize("name", cases_of("model"))
 def test_model(rlxc, rlx, tmp_path, name, precision):
     case, spec, plan = DATA / name, CASES[name], tmp_path / "plan.rlx"

@@ -53,6 +53,12 @@ def test_only_the_files_needed_are_downloaded_and_only_once(rlxc, hub, cache, ca
     assert len(hub.requests) == 1
 
 
+def test_the_template_for_tools_is_downloaded_too(rlxc, hub):
+    hub.files["additional_chat_templates/tool_use.jinja"] = b"{{ tools[0].name }}!"
+    request = b'{"messages": [{"role": "user", "content": "Hi"}], "tools": [{"name": "clock"}]}'
+    assert rlxc("tokenize", MODEL, "--chat", "-", "--render", stdin=request) == "clock!"
+
+
 def test_a_new_commit_fetches_only_what_changed(rlxc, hub, cache):
     rlxc(*FETCH)
     hub.requests.clear()

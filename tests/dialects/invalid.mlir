@@ -335,3 +335,8 @@ func.func @dispatch_type(%rows: !hir.rows) {
   %y = hir.dispatch @dispatch_type[%rows] () : () -> tensor<?x4xf32>
   return
 }
+
+// -----
+
+// expected-error@+1 {{a cache must hold floats}}
+func.func private @quantized_cache(!hir.cache<2, 2, q8>)

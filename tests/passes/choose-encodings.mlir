@@ -1,5 +1,6 @@
 // RUN: rlx-opt %s --choose-encodings | FileCheck %s -DTABLE=bf16 -DKEYS=f16
 // RUN: rlx-opt %s --choose-encodings=precision=f32 | FileCheck %s -DTABLE=f32 -DKEYS=f32
+// RUN: rlx-opt %s --choose-encodings=precision=q4 | FileCheck %s --check-prefix=Q4
 // RUN: not rlx-opt %s --choose-encodings=precision=f7 2>&1 | FileCheck %s --check-prefix=BAD
 
 // BAD: unknown precision 'f7'
@@ -19,6 +20,13 @@
 // CHECK-NEXT: %[[A:.*]] = hir.attention
 // CHECK-NEXT: %[[EA:.*]] = hir.encode %[[A]] {{.*}} #hir.encoding<[[TABLE]]>
 // CHECK-NEXT: hir.matmul %[[EA]], %[[T]]
+//
+// At q4 those keep 6 bits, and the cache holds floats.
+// Q4: hir.embedding {{.*}} #hir.encoding<q6>
+// Q4: hir.matmul {{.*}} #hir.encoding<q6>
+// Q4: hir.cache {{.*}} !hir.cache<1, 4, bf16>
+// Q4: hir.matmul {{.*}} #hir.encoding<q4>
+// Q4: hir.matmul {{.*}} #hir.encoding<q6>
 func.func @forward(%rows: !hir.rows, %asked: !hir.rows) -> !x {
   %table = hir.weight "table" stored<bf16> : !w
   %w = hir.weight "keys" stored<f16> : !w
@@ -26,6 +34,7 @@ func.func @forward(%rows: !hir.rows, %asked: !hir.rows) -> !x {
   %k = hir.matmul %x, %w : (!x, !w) -> !x
   %c = hir.cache %rows, %k, %k : !x -> !hir.cache<1, 4, f32>
   %a = hir.attention %rows, %x, %c : !x, !hir.cache<1, 4, f32>
-  %y = hir.matmul %a, %table : (!x, !w) -> !x
+  %b = hir.matmul %a, %table : (!x, !w) -> !x
+  %y = hir.matmul %b, %table : (!x, !w) -> !x
   return %y : !x
 }

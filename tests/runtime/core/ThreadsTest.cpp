@@ -52,14 +52,13 @@ int processorsWith(std::initializer_list<std::pair<const char *, const char *>> 
 
 TEST_CASE("a pool runs each task once, and each job after the one before") {
   const int threads = GENERATE(1, 2, 3, 2 * usableProcessors() + 5);
-  const std::vector<std::byte> weights(1 << 16);
   ThreadPool pool(threads, 8, abi::kAlignment);
   for (int round = 0; round < 30; ++round) {
     std::deque<Probe> probes;
     std::vector<Job> jobs;
     for (const int tasks : {1, 2, threads, threads + 1, 1, 100, round + 1}) {
       probes.emplace_back(tasks, probes.empty() ? nullptr : &probes.back());
-      jobs.push_back({Probe::run, &probes.back(), tasks, tasks % 2 ? Bytes() : Bytes(weights)});
+      jobs.push_back({Probe::run, &probes.back(), tasks});
     }
     pool.run(jobs);
     for (const Probe &probe : probes) {
