@@ -1,0 +1,1 @@
+"""Measures rlxc beside ik_llama.cpp, the peer. Start with `python -m tools.benchmark --help`."""
