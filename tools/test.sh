@@ -4,7 +4,8 @@
 source "$(dirname "$0")/setup.sh"
 
 install_packages "${build_packages[@]}" \
-  catch2 clang-format-22 clang-tidy-22 llvm-22-tools python3-venv qemu-user
+  catch2 clang-format-22 clang-tidy-22 libstdc++-12-dev-arm64-cross llvm-22-tools python3-venv \
+  qemu-user
 
 step "Installing Python packages"
 venv=$(realpath -m "$build/venv")
