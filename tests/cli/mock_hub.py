@@ -53,7 +53,7 @@ class MockHub:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                name = unquote(self.path.rsplit("/", 1)[1])
+                name = unquote(self.path.split("/", 5 if "/resolve/" in self.path else -1)[-1])
                 token, span = self.headers["Authorization"], self.headers["Range"]
                 request = Request(answer.__name__.strip("_"), self.command, name, token, span)
                 hub.requests.append(request)

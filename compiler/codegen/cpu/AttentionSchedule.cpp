@@ -8,6 +8,7 @@
 // not see add exact zeros, so both ways, and any choice of blocks, give the same bits.
 
 #include "compiler/codegen/Math.h"
+#include "compiler/codegen/cpu/Instructions.h"
 #include "compiler/codegen/cpu/Region.h"
 
 using namespace rlxc::ir;
@@ -194,7 +195,9 @@ private:
                          .panel = head + panel * layout_.keyPanelBytes,
                          .units = layout_.panel.units(headSize_),
                          .sums = scoreAddress(0, panel * kPanelColumns),
-                         .scratch = staging_});
+                         .scratch = staging_,
+                         .beginColumn = max(slots.begin - panel * kPanelColumns, 0),
+                         .endColumn = min(slots.end - panel * kPanelColumns, kPanelColumns)});
     });
     softmax(work, start, slots, partial);
     const Val firstUnit = slots.begin / layout_.panel.unitDepth;
@@ -224,7 +227,8 @@ private:
         const Val position = convert(start + slot, i32) + fromLanes(i32[lanes], std::identity());
         score = select((convert(seen.begin, i32) <= position) & (position < convert(seen.end, i32)),
                        score, kMasked);
-        store(scoreAddress(query, slot), score);
+        // Pinned, or LLVM makes this a masked store, which is slow on AMD's processors.
+        store(scoreAddress(query, slot), pin(kernel_.target.machine, score));
         return Vals{max(greatest[0], score)};
       };
       const Vals greatest =

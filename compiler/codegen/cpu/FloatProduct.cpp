@@ -142,12 +142,12 @@ void FloatProduct::emitTile(const Tile &tile) const {
   const int lanes = machine_.lanes;
   const int vectors = tileVectors(tile.rows);
   const int strip = stripColumns(tile.rows);
-  loop(0, kPanelColumns, strip, {tile.ahead}, [&](Val firstColumn, const Vals &ahead) {
+  forEachStrip(tile, [&](Val firstColumn, Val ahead) {
     auto addressOf = [&](int sum) { return sumsAddress(tile, firstColumn, sum); };
     Vals state;
     for (int sum = 0; sum < tile.rows * vectors; ++sum)
       state.push_back(select(tile.isFirst, 0.0, load(addressOf(sum), f32[lanes])));
-    state.push_back(ahead[0]);
+    state.push_back(ahead);
 
     auto sweep = [&](Val begin, Val end, int units) {
       state = loop(begin, end, units, state, [&](Val unit, Vals next) {
@@ -164,7 +164,7 @@ void FloatProduct::emitTile(const Tile &tile) const {
 
     for (int sum = 0; sum < tile.rows * vectors; ++sum)
       store(addressOf(sum), state[sum]);
-    return Vals{state.back()};
+    return state.back();
   });
 }
 

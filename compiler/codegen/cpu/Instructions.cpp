@@ -66,11 +66,11 @@ Val dotBytes(const Machine &machine, Val sums, Val a, Val b) {
 }
 
 Val dotBytePairs(const Machine &machine, Val sums, Val a, Val b) {
-  if (machine.lanes != 8)
+  if (machine.lanes == 4)
     return sums + multiplyBytePairs(machine, a, b);
-  // An AVX2 tile has one register to spare, and fits only if each sum stays where it is.
-  const Val products = assembly("vpmaddubsw $2, $1, $0", "=x,x,x", sums.type(), {a, b});
-  return assembly("vpaddw $2, $0, $0", "=x,0,x", sums.type(), {sums, products});
+  // A tile has hardly a register to spare, and fits only if each sum stays where it is.
+  const Val products = assembly("vpmaddubsw $2, $1, $0", "=v,v,v", sums.type(), {a, b});
+  return assembly("vpaddw $2, $0, $0", "=v,0,v", sums.type(), {sums, products});
 }
 
 Val widenPairs(const Machine &machine, Val sums) {

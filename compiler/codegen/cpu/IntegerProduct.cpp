@@ -23,12 +23,15 @@ void IntegerProduct::encodeInput(Val row, Val first, int64_t count, int64_t /*wi
   const int lanes = machine_.lanes;
   // Only a row's last group can be partial, and it is filled up with zeros.
   forEachVector(count, format_.groupDepth, [&](Val offset, int present) {
+    // Reading several registers at once interleaves the long chains of fused ops such as GELU.
+    const int wide = std::min(4 * lanes, format_.groupDepth);
     Vals numbers;
-    for (int done = 0; done < format_.groupDepth; done += lanes)
-      numbers.push_back(
-          done < present
-              ? lanesOf(read(first + offset + done, std::min(lanes, present - done)), 0, lanes)
-              : splat(0.0, f32[lanes]));
+    for (int done = 0; done < format_.groupDepth; done += wide) {
+      const Val some = done < present ? read(first + offset + done, std::min(wide, present - done))
+                                      : splat(0.0, f32[wide]);
+      for (int part = 0; part < wide; part += lanes)
+        numbers.push_back(lanesOf(some, part, lanes));
+    }
     input_.encode(numbers, row + (first + offset) / format_.groupDepth * input_.groupBytes());
   });
 }
@@ -190,7 +193,7 @@ void IntegerProduct::emitTile(const Tile &tile) const {
   const int strip = stripColumns(tile.rows);
   const int64_t linesPerTurn = llvm::divideCeil(format_.unitBytes() * strip / kPanelColumns,
                                                 format_.groupsPerUnit() * rlx::abi::kAlignment);
-  loop(0, kPanelColumns, strip, {tile.ahead}, [&](Val firstColumn, const Vals &ahead) {
+  forEachStrip(tile, [&](Val firstColumn, Val ahead) {
     when(tile.isFirst, [&] {
       for (int index = 0; index < tile.rows * vectors; ++index)
         store(sumsAddress(tile, firstColumn, index), splat(0.0, f32[lanes]));
@@ -225,7 +228,7 @@ void IntegerProduct::emitTile(const Tile &tile) const {
       return Vals{carried[0] +
                   format_.unitBytes() * strip / (kPanelColumns * format_.groupsPerUnit())};
     };
-    return loop(0, tile.units * format_.groupsPerUnit(), 1, ahead, addGroup);
+    return loop(0, tile.units * format_.groupsPerUnit(), 1, {ahead}, addGroup)[0];
   });
 }
 

@@ -65,7 +65,12 @@ Machine Machine::named(llvm::StringRef target) {
   if (llvm::X86::parseArchX86(target, /*Only64Bit=*/true) != llvm::X86::CK_None) {
     llvm::SmallVector<llvm::StringRef> features;
     llvm::X86::getFeaturesForCPU(target, features);
-    return x86(target, [&](llvm::StringRef name) { return llvm::is_contained(features, name); });
+    llvm::StringMap<bool> implied; // The list leaves out what its members imply.
+    for (const llvm::StringRef feature : features) {
+      implied[feature] = true;
+      llvm::X86::updateImpliedFeatures(feature, true, implied);
+    }
+    return x86(target, [&](llvm::StringRef name) { return implied.lookup(name); });
   }
   if (const auto processor = llvm::AArch64::parseCpu(target))
     return arm(target, target, processor->getImpliedExtensions()[llvm::AArch64::AEK_DOTPROD]);

@@ -37,6 +37,16 @@ int Product::tileVectors(int rows) const {
   return std::min<int>(kPanelColumns / machine_.lanes, llvm::bit_floor<unsigned>(forSums / rows));
 }
 
+void Product::forEachStrip(const Tile &tile, llvm::function_ref<Val(Val, Val)> body) const {
+  const int strip = stripColumns(tile.rows);
+  if (strip == kPanelColumns) {
+    body(0, tile.ahead);
+    return;
+  }
+  loop(tile.beginColumn / strip * strip, tile.endColumn, strip, {tile.ahead},
+       [&](Val firstColumn, const Vals &ahead) { return Vals{body(firstColumn, ahead[0])}; });
+}
+
 Val Product::sumsAddress(const Tile &tile, Val firstColumn, int index) const {
   const int vectors = tileVectors(tile.rows);
   return tile.sums + firstColumn * 4 +
@@ -80,9 +90,10 @@ std::string Product::routineName(const llvm::Twine &what) const {
 }
 
 void Product::multiply(const Operands &o) const {
-  const Vals arguments = {o.input, o.inputStride, o.rows, o.panel, o.units, o.sums, o.scratch};
+  const Vals arguments = {o.input, o.inputStride, o.rows,        o.panel,    o.units,
+                          o.sums,  o.scratch,     o.beginColumn, o.endColumn};
   callRoutine(routineName("multiply"), arguments, [&](const Vals &p) {
-    const Operands operands{p[0], p[1], p[2], p[3], p[4], p[5], p[6]};
+    const Operands operands{p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8]};
     when(
         operands.rows <= kFewRows, [&] { multiplyFew(operands); }, [&] { multiplyMany(operands); });
   });
@@ -129,7 +140,9 @@ Product::Tile Product::tileAt(const Operands &operands, Val row, Val unit, Val u
           .sums = operands.sums + row * kSumsRowBytes,
           .isFirst = equal(unit, 0),
           .ahead = weights,
-          .aheadStep = 0};
+          .aheadStep = 0,
+          .beginColumn = operands.beginColumn,
+          .endColumn = operands.endColumn};
 }
 
 void Product::multiplyFew(const Operands &operands) const {
@@ -185,11 +198,12 @@ void Product::callDirectTile(Tile tile, Val rows) const {
 }
 
 void Product::callTile(const Tile &t) const {
-  const Vals arguments = {t.input, t.inputStride, t.weights, t.units,
-                          t.sums,  t.isFirst,     t.ahead,   t.aheadStep};
+  const Vals arguments = {t.input,   t.inputStride, t.weights,   t.units,       t.sums,
+                          t.isFirst, t.ahead,       t.aheadStep, t.beginColumn, t.endColumn};
   callRoutine(routineName(t.bulk ? "bulk" : "tile" + std::to_string(t.rows)), arguments,
               [&](const Vals &p) {
-                emitTile({t.rows, t.bulk, p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7]});
+                emitTile(
+                    {t.rows, t.bulk, p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9]});
               });
 }
 

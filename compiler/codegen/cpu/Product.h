@@ -43,6 +43,9 @@ public:
     Val sums;
     /// scratchBytes() of memory.
     Val scratch;
+    /// multiply() may leave out the columns outside this range, and their sums are then garbage.
+    Val beginColumn = 0;
+    Val endColumn = kPanelColumns;
   };
 
   /// Several panels that are read side by side. Their sums follow one another.
@@ -76,7 +79,7 @@ public:
   virtual void decodeColumn(Val panel, Val column, int64_t depth, Val out) const = 0;
 
 protected:
-  /// One call of a tile routine: some rows against all 64 columns, over a block of the depth.
+  /// One call of a tile routine: some rows against the wanted columns, over a block of the depth.
   struct Tile {
     int rows;
     /// Whether many rows share this block. Its weights are then staged, if this product stages.
@@ -91,6 +94,8 @@ protected:
     /// Weights to prefetch, and how far to move on with each prefetch.
     Val ahead;
     Val aheadStep;
+    Val beginColumn;
+    Val endColumn;
   };
 
   /// Streams take turns at reading about this much. Longer turns lose the gain of having several.
@@ -103,6 +108,9 @@ protected:
   int tileVectors(int rows) const;
   /// A tile goes over the panel in strips of this many columns.
   int stripColumns(int rows) const { return tileVectors(rows) * machine_.lanes; }
+  /// Calls `body` with each wanted strip's first column and the tile's `ahead`, which it moves on.
+  void forEachStrip(const Tile &tile,
+                    llvm::function_ref<Val(Val firstColumn, Val ahead)> body) const;
   /// Where a vector of a strip's sums is stored. They are numbered row by row.
   Val sumsAddress(const Tile &tile, Val firstColumn, int index) const;
   /// Updates each of a strip's `sums` with its row's input and its vector of weights.
