@@ -44,10 +44,13 @@ configure() {
   cmake -S . -B "$build" -G Ninja --log-level=WARNING "$@" >&2
 }
 
-# Builds the given targets. A file that includes MLIR takes up to 1.5 GB to compile.
+# How many files can be compiled at once. One that includes MLIR takes up to 1.5 GB.
+job_count() {
+  awk -v cores="$(nproc)" '/^MemAvailable/ {
+    fit = int($2 / 1500000); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' /proc/meminfo
+}
+
+# Builds the given targets.
 build_targets() {
-  local jobs
-  jobs=$(awk -v cores="$(nproc)" '/^MemAvailable/ {
-    fit = int($2 / 1500000); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' /proc/meminfo)
-  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" --target "$@" >&2
+  cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" --target "$@" >&2
 }

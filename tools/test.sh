@@ -35,12 +35,12 @@ sources '*.py' | xargs -0 ruff check
 sources '*.py' | sed -z '\|^\./tests/|d' | xargs -0 --no-run-if-empty mypy
 
 step "clang-tidy"
-sources '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p "$build" --quiet
+sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy-22 -p "$build" --quiet
 
 step "CTest"
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error
 
 step "pytest"
-RLX_BUILD_DIR=$build pytest -q
+RLX_BUILD_DIR=$build pytest -q --numprocesses "$(job_count)" --dist loadfile
 
 step "All passed"

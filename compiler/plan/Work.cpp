@@ -39,8 +39,7 @@ int layerOf(hir::DispatchOp dispatch) {
 fb::Arithmetic arithmeticOf(hir::Encoding encoding, const cpu::Machine &machine) {
   if (encoding == hir::Encoding::BF16)
     return machine.bf16Dot ? fb::Arithmetic::Bf16 : fb::Arithmetic::F32;
-  const bool isFloat = encoding == hir::Encoding::F32 || encoding == hir::Encoding::F16;
-  return isFloat ? fb::Arithmetic::F32 : fb::Arithmetic::Int8;
+  return hir::isFloat(encoding) ? fb::Arithmetic::F32 : fb::Arithmetic::Int8;
 }
 
 uint64_t positionBytes(Value cache) {

@@ -73,4 +73,9 @@ struct IntegerFormat {
   Field highField(int step) const;
 };
 
+/// Whether an encoding takes its codes from the checkpoint, rather than from quantizing.
+inline bool keepsGgufBlocks(hir::Encoding encoding) {
+  return !hir::isFloat(encoding) && !IntegerFormat::of(encoding).rotated;
+}
+
 } // namespace rlxc

@@ -19,6 +19,7 @@ using Group = std::array<Floats, kDepth>;
 
 RLXC_INLINE void keepGreater(Floats &a, const Floats &b) { a = a < b ? b : a; }
 
+/// Any nearby bf16 will do for a scale, so ties need no care.
 RLXC_INLINE void roundToBf16(Floats &x) {
   x = reinterpret_cast<Floats>((reinterpret_cast<Ints>(x) + 0x8000) & -0x10000);
 }

@@ -1,5 +1,6 @@
 #include "compiler/weights/Screen.h"
 
+#include "compiler/weights/IntegerFormat.h"
 #include "compiler/weights/Pack.h"
 
 #include <bit>
@@ -33,11 +34,12 @@ std::optional<Screen> Screen::of(mlir::ModuleOp fused) {
   screen.matmul = result.getDefiningOp<hir::MatmulOp>();
   if (!screen.matmul || hir::widthOf(result) < kLeastVocabulary)
     return std::nullopt;
-  // A plan that keeps a GGUF file's quantized values is meant to stay as small as that file.
   const hir::Encoding encoding = MatrixLayout::readBy(screen.matmul).encoding;
-  if (!hir::isFloat(encoding) && encoding != hir::Encoding::Q8)
-    return std::nullopt;
-  return screen;
+  bool worthIt = hir::isFloat(encoding) || encoding == hir::Encoding::Q8;
+  // A plan that keeps a GGUF file's quantized values is meant to stay as small as that file.
+  fused.walk(
+      [&](hir::EncodeOp op) { worthIt &= !keepsGgufBlocks(*hir::encodingOf(op.getType())); });
+  return worthIt ? std::optional(screen) : std::nullopt;
 }
 
 void Screen::packPanel(std::span<float> columns, std::byte *panel) const {

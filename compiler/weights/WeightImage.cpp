@@ -47,17 +47,36 @@ void forEachRun(Value matrix, const MatrixLayout &layout, int64_t panel, RunVisi
              {0, std::min(kPanelColumns, layout.columns - first)}, visit);
 }
 
-void requireUsable(hir::WeightOp weight, std::span<const float> numbers) {
-  if (!areModerate(numbers))
-    rlx::fail("tensor {} holds a number that is not finite, or is beyond {:g}. The checkpoint is "
-              "damaged.",
-              weight.getTensor().str(), kGreatestWeight);
+[[noreturn]] void failAsDamaged(std::string_view tensor) {
+  rlx::fail("tensor {} holds a number that is not finite, or is beyond {:g}. The checkpoint is "
+            "damaged.",
+            tensor, kGreatestWeight);
+}
+
+bool hasFiniteScales(const QuantizedBlock &block) {
+  constexpr uint16_t kExponent = 0x7c00; // Of an f16.
+  return (block.scale & kExponent) != kExponent && (block.base & kExponent) != kExponent;
+}
+
+/// The same source, but failing on numbers that would spoil every result that they touch.
+WeightSource checked(const WeightSource &source) {
+  auto numbers = [source](std::string_view tensor, int64_t firstRow, std::span<float> out) {
+    source.numbers(tensor, firstRow, out);
+    if (!areModerate(out))
+      failAsDamaged(tensor);
+  };
+  auto blocks = [source](std::string_view tensor, int64_t firstRow, std::span<QuantizedBlock> out) {
+    source.blocks(tensor, firstRow, out);
+    if (!std::ranges::all_of(out, hasFiniteScales))
+      failAsDamaged(tensor);
+  };
+  return {numbers, blocks};
 }
 
 } // namespace
 
-WeightImage::WeightImage(ModuleOp fused, WeightSource source)
-    : source_(std::move(source)), screen_(Screen::of(fused)) {
+WeightImage::WeightImage(ModuleOp fused, const WeightSource &source)
+    : source_(checked(source)), screen_(Screen::of(fused)) {
   fused.walk([&](hir::WeightOp op) { elements_[op.getTensor()] = op.getType().getNumElements(); });
   DenseMap<std::pair<Value, int64_t>, size_t> known;
   fused.walk([&](hir::DispatchOp dispatch) {
@@ -113,12 +132,10 @@ std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel) con
   std::vector<float> weights(kPanelColumns * stride);
   forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t row, Run run) {
     const std::span out = std::span(weights).subspan(run.first * stride, run.count * matrix.depth);
-    if (auto weight = part.getDefiningOp<hir::WeightOp>()) {
+    if (auto weight = part.getDefiningOp<hir::WeightOp>())
       source_.numbers(weight.getTensor(), row, out);
-      requireUsable(weight, out);
-    } else {
+    else
       std::copy_n(evaluate(part).begin() + row * matrix.depth, out.size(), out.begin());
-    }
     // Spread the columns out to their padded places, from the back.
     for (int64_t column = run.count - 1; stride > matrix.depth && column >= 0; --column) {
       float *place = out.data() + column * stride;
@@ -131,7 +148,7 @@ std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel) con
 
 void WeightImage::renderPanel(const Entry &entry, int64_t panel, std::byte *out) const {
   const MatrixLayout &matrix = *entry.matrix;
-  if (hir::isFloat(matrix.encoding) || IntegerFormat::of(matrix.encoding).rotated) {
+  if (!keepsGgufBlocks(matrix.encoding)) {
     std::vector<float> weights = readPanel(entry, panel);
     return entry.isScreen ? screen_->packPanel(weights, out)
                           : packPanel(matrix.encoding, std::span(weights), out);

@@ -29,7 +29,7 @@ public:
     uint64_t size;
   };
 
-  WeightImage(mlir::ModuleOp fused, WeightSource source);
+  WeightImage(mlir::ModuleOp fused, const WeightSource &source);
 
   uint64_t size() const { return size_; }
   /// The bytes that a step reads: all but the embedding tables.

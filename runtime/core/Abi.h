@@ -50,7 +50,7 @@ struct Streaming {
   /// The places that it reads side by side, from 1 to kMostStreams. A task may take up to twice
   /// as many, to divide the work evenly.
   int64_t streams;
-  /// How far ahead of each it prefetches.
+  /// How far ahead of each it prefetches; four times this for weights of under a byte.
   int64_t prefetchBytes;
 };
 inline constexpr int64_t kMostStreams = 8;

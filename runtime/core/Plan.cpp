@@ -81,7 +81,7 @@ void Plan::State::forward(std::span<const Feed> feeds, Observer *observer) {
       const size_t count = std::min<size_t>(tokens.size(), abi::kStepRows - rows);
       const size_t later = std::min(logits.size(), (tokens.size() - count) * info.vocabularySize);
       pieces_.push_back({feed.sequence->state_.get(), tokens.first(count),
-                         logits.first(logits.size() - later), feed.shortlist});
+                         logits.first(logits.size() - later), &feed});
       tokens = tokens.subspan(count);
       logits = logits.last(later);
       rows = (rows + count) % abi::kStepRows;
@@ -120,8 +120,8 @@ void Plan::State::runPieces(Observer *observer) {
                          step_.rows.end() - piece.logits.size() / info.vocabularySize,
                          step_.rows.end());
       step_.output = piece.logits.data();
-      step_.shortlist = outputs == 0 ? piece.shortlist : nullptr;
-      step_.fed = piece.tokens.last(piece.logits.size() / info.vocabularySize);
+      step_.shortlist = outputs == 0 ? piece.feed->shortlist : nullptr;
+      step_.fed = piece.feed->tokens.last(piece.feed->logits.size() / info.vocabularySize);
       ++outputs;
     }
   }

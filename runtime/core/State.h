@@ -38,7 +38,7 @@ private:
     Sequence::State *sequence;
     std::span<const Token> tokens;
     std::span<float> logits;
-    const Shortlist *shortlist;
+    const Feed *feed;
   };
 
   void runPieces(Observer *observer);

@@ -7,8 +7,10 @@ std::string formatBytes(uint64_t bytes) {
     return fmt::format("{} bytes", bytes);
   double size = static_cast<double>(bytes) / 1000;
   const char *unit = "kMGTPE";
-  for (; size >= 1000; size /= 1000)
+  while (size >= 1000) {
+    size /= 1000;
     ++unit;
+  }
   return fmt::format("{:.1f} {}B", size, *unit);
 }
 

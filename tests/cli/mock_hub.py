@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -53,7 +54,7 @@ class MockHub:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                name = unquote(self.path.split("/", 5 if "/resolve/" in self.path else -1)[-1])
+                name = unquote(re.sub(r"^/(.*/resolve/[^/]*/|api/resolve-cache/)?", "", self.path))
                 token, span = self.headers["Authorization"], self.headers["Range"]
                 request = Request(answer.__name__.strip("_"), self.command, name, token, span)
                 hub.requests.append(request)

@@ -185,3 +185,9 @@ def test_rlx_links_no_compiler_and_no_network_library(rlx):
     program = rlx.path.read_bytes()
     assert b"_ZN4llvm" not in program
     assert b"_ZN4mlir" not in program
+
+
+def test_a_program_on_the_core_alone_is_under_a_megabyte(build_dir, tmp_path):
+    program = build_dir / "tests/bin/plan-driver"
+    subprocess.run(["strip", "-o", tmp_path / "stripped", program], check=True)
+    assert (tmp_path / "stripped").stat().st_size < 1_000_000

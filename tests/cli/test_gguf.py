@@ -78,6 +78,25 @@ def test_each_type_at_f32_and_as_stored(rlxc, logits, tmp_path, family, kinds):
     assert weights <= 1.05 * sum(tensor.data.nbytes for tensor in model.tensors.values())
 
 
+@pytest.mark.parametrize("tensor", ["mlp.up_proj.weight", "input_layernorm.weight"])
+def test_a_number_that_is_not_finite_is_refused(rlxc, tmp_path, tensor):
+    model, name = Model.seeded("llama", "Q8_0", **TINY), f"model.layers.1.{tensor}"
+    # NaN as a block's f16 scale, and as an f32.
+    model.tensors[name].data.reshape(-1).view(np.uint8)[:4] = 0xFF
+    message = rlxc.error("compile", model.write(tmp_path / "m.gguf"), "-o", tmp_path / "plan.rlx")
+    assert f"{name} holds a number that is not finite" in message
+    assert not (tmp_path / "plan.rlx").exists()
+
+
+def test_a_quantized_file_with_a_large_float_head_stays_as_small(rlxc, tmp_path):
+    model = Model.seeded("gemma3_text", "Q4_0", vocab_size=4096, **TINY)
+    embedding = model.tensors["model.embed_tokens.weight"]
+    model.tensors["model.embed_tokens.weight"] = Tensor(embedding.values())
+    rlxc("compile", model.write(tmp_path / "m.gguf"), "-o", tmp_path / "plan.rlx")
+    weights = json.loads(rlxc("inspect", tmp_path / "plan.rlx", "--json"))["weight_bytes"]
+    assert weights <= 1.05 * sum(tensor.data.nbytes for tensor in model.tensors.values())
+
+
 TINY = {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
 LINEAR = {"rope_type": "linear", "factor": 4.0, "rope_theta": 500.0}
 

@@ -13,7 +13,18 @@ bool hasRegisters(const Machine &machine) {
 /// An x86 intrinsic, by its names for 128, 256 and 512 bits.
 Val byWidth(const Machine &machine, std::array<const char *, 3> names, Type result,
             const Vals &operands) {
-  return intrinsic(std::string("llvm.x86.") + names[machine.lanes / 8], result, operands);
+  const std::string prefix = "llvm.x86.";
+  if (hasRegisters(machine))
+    return intrinsic(prefix + names[machine.lanes / 8], result, operands);
+  // These all work within 128 bits, so two instructions of half the width do the same.
+  Vals halves;
+  for (const int half : {0, 1}) {
+    Vals parts;
+    for (const Val &operand : operands)
+      parts.push_back(lanesOf(operand, half * operand.lanes() / 2, operand.lanes() / 2));
+    halves.push_back(intrinsic(prefix + names[1], result[result.lanes / 2], parts));
+  }
+  return permute(halves[0], halves[1], llvm::to_vector(llvm::seq<int64_t>(result.lanes)));
 }
 
 Val multiplyBytePairs(const Machine &machine, Val a, Val b) {
@@ -48,7 +59,7 @@ Val dotBf16(const Machine &machine, Val sums, Val a, Val b) {
 Val dotBytes(const Machine &machine, Val sums, Val a, Val b) {
   if (!machine.int8Dot)
     return sums + widenPairs(machine, multiplyBytePairs(machine, a, b));
-  if (machine.has("dotprod") && hasRegisters(machine))
+  if (machine.has("dotprod"))
     return intrinsic("llvm.aarch64.neon.sdot", sums.type(), {sums, a, b});
   if (machine.has(machine.lanes == 16 ? "avx512vnni" : "avxvnni"))
     return byWidth(machine, {"avx512.vpdpbusd.128", "avx512.vpdpbusd.256", "avx512.vpdpbusd.512"},
@@ -66,7 +77,7 @@ Val dotBytes(const Machine &machine, Val sums, Val a, Val b) {
 }
 
 Val dotBytePairs(const Machine &machine, Val sums, Val a, Val b) {
-  if (machine.lanes == 4)
+  if (machine.lanes == 4 || !hasRegisters(machine))
     return sums + multiplyBytePairs(machine, a, b);
   // A tile has hardly a register to spare, and fits only if each sum stays where it is.
   const Val products = assembly("vpmaddubsw $2, $1, $0", "=v,v,v", sums.type(), {a, b});
@@ -96,12 +107,6 @@ void storeAsBytes(const Machine &machine, Val address, const Vals &vectors) {
 }
 
 Val lookUpBytes(const Machine &machine, Val indices, llvm::function_ref<int(int)> entry) {
-  if (!hasRegisters(machine)) {
-    Val found = entry(0);
-    for (int index = 1; index < 16; ++index)
-      found = select(equal(indices, index), splat(entry(index), indices.type()), found);
-    return found;
-  }
   const Val entries = fromLanes(indices.type(), [&](int lane) { return entry(lane % 16); });
   if (machine.isArm())
     return intrinsic("llvm.aarch64.neon.tbl1", indices.type(), {entries, indices});

@@ -1,8 +1,8 @@
 #pragma once
 
 // The few instructions that LLVM does not find by itself. Where a machine's schedule asks for one
-// that its features lack, it is spelled out with the same result, so any processor can check any
-// schedule.
+// that its features lack, it is spelled out with the same result (but for subnormal numbers), so a
+// processor with AVX2 can check every x86 schedule.
 
 #include "compiler/codegen/Ir.h"
 #include "compiler/codegen/cpu/Machine.h"

@@ -85,7 +85,8 @@ std::vector<Machine> Machine::list(llvm::StringRef targets) {
   std::vector<Machine> machines;
   for (const llvm::StringRef name : names) {
     Machine machine = named(name.trim());
-    if (llvm::none_of(machines, [&](const Machine &other) { return other.name == machine.name; }))
+    auto isAlike = [&](const Machine &other) { return other.features == machine.features; };
+    if (llvm::none_of(machines, isAlike))
       machines.push_back(std::move(machine));
   }
   std::ranges::sort(machines, {}, [](const Machine &machine) {

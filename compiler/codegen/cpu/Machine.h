@@ -30,7 +30,8 @@ struct Machine {
 
   /// Fails on a name that is not a supported target.
   static Machine named(llvm::StringRef target);
-  /// The machines of a comma list, the most capable first.
+  /// The machines of a comma list, the most capable first. Of those with equal features, which
+  /// would run on the same processors, only the first is kept.
   static std::vector<Machine> list(llvm::StringRef targets);
 
   bool has(llvm::StringRef feature) const { return llvm::is_contained(features, feature); }

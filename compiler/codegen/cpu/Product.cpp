@@ -108,7 +108,18 @@ void Product::stream(const Operands &o, const Streams &s) const {
     when(equal(o.rows, rows), [&] {
       callRoutine(routineName("stream" + llvm::Twine(rows)), arguments, [&](const Vals &p) {
         const Operands operands{p[0], p[1], rows, p[2], p[3], p[4], p[5]};
-        const Streams streams{p[6], p[7], p[8]};
+        // Weights of under a byte take longer to use, which leaves fewer loads in flight.
+        const bool dense = layout_.unitBytes < layout_.unitDepth * kPanelColumns;
+        const Streams streams{p[6], p[7], p[8] * (dense ? 4 : 1)};
+        // Another core has just written part of the input. Met one by one, each line would stall.
+        loop(0, operands.inputStride * rows, kLineBytes,
+             [&](Val offset) { prefetch(operands.input + offset, Keep::InL1); });
+        // The prefetches along the way start only at their distance.
+        loop(0, streams.prefetchBytes, kLineBytes, [&](Val offset) {
+          loop(streams.count, [&](Val index) {
+            prefetch(load(streams.panels + index * 8, ptr) + offset, Keep::InL1);
+          });
+        });
         loop(0, streams.count * (rows * kSumsRowBytes), machine_.lanes * 4,
              [&](Val offset) { store(operands.sums + offset, splat(0.0, f32[machine_.lanes])); });
         when(0 < streams.count, [&] { emitStreams(rows, operands, streams); });

@@ -16,24 +16,19 @@ namespace {
 /// RLX_SEEDS widens the search beyond what is quick.
 uint32_t seedCount() {
   const char *text = std::getenv("RLX_SEEDS");
-  return text ? std::stoul(text) : 4;
+  return text ? std::stoul(text) : 2;
 }
 
-/// The host, each lesser target that it can run, and the widest schedule in its own instructions.
+/// One machine for each schedule. If the host lacks its instructions, they are spelled out.
 std::vector<cpu::Machine> machines() {
-  std::vector<cpu::Machine> all = {cpu::Machine::named("host")};
-  for (const char *name : {"x86-64-v2", "x86-64-v3", "x86-64-v4"}) {
-    const cpu::Machine machine = cpu::Machine::named(name);
-    if (llvm::all_of(machine.features, rlx::hostHasFeature) && machine.features != all[0].features)
-      all.push_back(machine);
-  }
-  if (all[0].lanes < 16) {
-    cpu::Machine wide = cpu::Machine::named("znver4");
-    wide.name = "the schedule of znver4";
-    wide.architecture = all[0].architecture;
-    wide.tuning = all[0].tuning;
-    wide.features = all[0].features;
-    all.push_back(wide);
+  const cpu::Machine host = cpu::Machine::named("host");
+  if (!host.has("avx2"))
+    return {host};
+  std::vector<cpu::Machine> all;
+  for (const char *name :
+       {"x86-64-v2", "x86-64-v3", "alderlake", "x86-64-v4", "cascadelake", "znver4"}) {
+    cpu::Machine &machine = all.emplace_back(cpu::Machine::named(name));
+    std::erase_if(machine.features, std::not_fn(rlx::hostHasFeature));
   }
   return all;
 }
