@@ -30,16 +30,12 @@ std::optional<hir::Encoding> parsePrecision(const std::string &name) {
   return hir::symbolizeEncoding(name);
 }
 
-std::optional<hir::Encoding> storedAs(const StoredTensor &tensor) {
-  return hir::symbolizeEncoding(llvm::StringRef(tensor.type).lower());
-}
-
 std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::string_view name) {
   const auto found = checkpoint.tensors().find(name);
   if (found == checkpoint.tensors().end())
     return std::nullopt;
   const StoredTensor &tensor = found->second;
-  const auto stored = storedAs(tensor);
+  const auto stored = hir::symbolizeEncoding(llvm::StringRef(tensor.type).lower());
   if (!stored)
     rlx::fail("tensor {} has the type {}, but weights must be F32, F16 or BF16", name, tensor.type);
   return models::TensorInfo{tensor.shape, *stored};

@@ -8,6 +8,9 @@ rlx_library(rlx_test_support
   PUBLIC Catch2::Catch2 rlx_support)
 target_compile_definitions(rlx_test_support PUBLIC RLX_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 
+# Replaces operator new, so only the tests that count allocations link it.
+rlx_library(rlx_allocations SOURCES support/Allocations.cpp)
+
 # A Catch2 program that CTest runs.
 function(rlx_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")

@@ -1,3 +1,3 @@
 rlx_test(core-test
-  SOURCES Allocations.cpp CacheTest.cpp PlanTest.cpp ThreadsTest.cpp
-  LINK rlx_core rlxc_compiler)
+  SOURCES CacheTest.cpp PlanTest.cpp ThreadsTest.cpp
+  LINK rlx_allocations rlx_core rlxc_compiler)

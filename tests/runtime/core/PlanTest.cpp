@@ -1,8 +1,8 @@
 #include "rlx/Observer.h"
 #include "runtime/core/PlanFile.h"
 #include "runtime/core/PlanFormat.h"
-#include "tests/runtime/core/Allocations.h"
 #include "tests/runtime/core/Plans.h"
+#include "tests/support/Allocations.h"
 
 #include <catch2/catch.hpp>
 

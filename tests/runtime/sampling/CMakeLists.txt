@@ -1,4 +1,4 @@
-rlx_test(sampling-test SOURCES SamplerTest.cpp LINK rlx_sampling)
+rlx_test(sampling-test SOURCES SamplerTest.cpp LINK rlx_allocations rlx_sampling)
 
 add_executable(sampler-bench SamplerBench.cpp)
 target_compile_options(sampler-bench PRIVATE -O2)

@@ -15,7 +15,7 @@ constexpr int kTokens = 262'144;
 
 /// Normal noise, with `peaks` tokens from 12 to 22 above its mean.
 std::vector<float> makeLogits(float deviation, int peaks) {
-  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   std::normal_distribution<float> noise(0, deviation);
   std::vector<float> logits(kTokens);
   std::ranges::generate(logits, [&] { return noise(random); });

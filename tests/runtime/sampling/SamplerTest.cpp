@@ -1,5 +1,6 @@
 #include "runtime/sampling/Sampler.h"
 #include "runtime/sampling/Blocks.h"
+#include "tests/support/Allocations.h"
 
 #include <catch2/catch.hpp>
 
@@ -13,11 +14,9 @@ using Logits = std::vector<float>;
 
 namespace {
 
-size_t allocations = 0;
-
 /// Multiples of `spread` / `levels`, so that few levels give many ties.
 Logits randomLogits(size_t size, float spread, unsigned levels = 1 << 20) {
-  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   Logits logits(size);
   for (float &logit : logits)
     logit = (static_cast<float>(random() % levels) / static_cast<float>(levels) - 0.5F) * spread;
@@ -68,15 +67,6 @@ std::vector<double> probabilities(const SamplingOptions &options, const Logits &
 }
 
 } // namespace
-
-void *operator new(size_t size) {
-  ++allocations;
-  if (void *memory = std::malloc(size))
-    return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void *memory) noexcept { std::free(memory); }
-void operator delete(void *memory, size_t) noexcept { std::free(memory); }
 
 TEST_CASE("Tokens are drawn with the probabilities that sorting gives") {
   SamplingOptions options = GENERATE(
@@ -193,9 +183,9 @@ TEST_CASE("Sampling allocates nothing") {
   Sampler sampler({.frequencyPenalty = 1, .topK = GENERATE(0, 8), .topP = 0.9F}, 3000);
   for (const unsigned levels : {1000, 1, 10}) {
     Logits logits = randomLogits(3000, 8, levels);
-    const size_t before = allocations;
+    const size_t before = test::allocationCount();
     sampler.sample(logits);
-    const size_t after = allocations;
+    const size_t after = test::allocationCount();
     CHECK(after == before);
   }
 }

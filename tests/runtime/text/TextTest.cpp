@@ -162,7 +162,7 @@ TEST_CASE("A stream holds a character back until it is whole") {
 TEST_CASE("Pieces are valid whatever the tokens") {
   const Packed packed;
   TextStream stream(packed.tokenizer);
-  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(1);
   for (int i = 0; i < 20'000; ++i)
     REQUIRE(findInvalidUtf8(stream.push(random() % 280)) == std::string_view::npos);
 }
@@ -194,7 +194,7 @@ TEST_CASE("A stop filter holds back only what may become a stop string") {
 }
 
 TEST_CASE("A stop filter's output does not depend on the pieces") {
-  std::mt19937 random(2); // NOLINT(bugprone-random-generator-seed)
+  std::mt19937 random(2);
   const auto randomText = [&](size_t size) {
     std::string text(size, ' ');
     std::ranges::generate(text, [&] { return "ab"[random() % 2]; });
