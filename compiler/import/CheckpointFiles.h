@@ -16,7 +16,10 @@ inline constexpr const char *kDescriptionFiles[] = {"config.json",
                                                     "special_tokens_map.json",
                                                     "chat_template.jinja",
                                                     "chat_template.json",
-                                                    "additional_chat_templates/tool_use.jinja"};
+                                                    "additional_chat_templates/tool_use.jinja",
+                                                    "processor_config.json",
+                                                    "preprocessor_config.json",
+                                                    "video_preprocessor_config.json"};
 
 /// A folder holds its weights in this file, or else in the shards that the index lists.
 inline constexpr const char *kWeightsFile = "model.safetensors";
