@@ -7,10 +7,11 @@
 
 namespace rlx::abi {
 
-/// The most rows in one step.
+/// The most rows in one step, unless one span or one encoder's input has more.
 inline constexpr int64_t kStepRows = 512;
-/// The most rows in a Block.
+/// The most rows in a Block of a language model, and of an encoder.
 inline constexpr int64_t kBlockRows = 24;
+inline constexpr int64_t kEncoderBlockRows = 102;
 /// The positions in a page of the cache. Attention treats each page as one segment.
 inline constexpr int64_t kPagePositions = 128;
 /// The output columns in a panel of weights.
@@ -29,6 +30,15 @@ struct Row {
   int32_t sequence;
   /// The row's index among all rows of the step.
   int32_t source;
+};
+
+/// What the caller gave for a row.
+struct Given {
+  /// Null if the row is just a token.
+  const float *values;
+  /// A patch's column and row in its image.
+  int32_t x;
+  int32_t y;
 };
 
 /// Neighbouring rows of one sequence, in order of position.
@@ -71,6 +81,11 @@ struct Launch {
   /// For a head that has a screen: the only panels to compute, unless there are none.
   const int32_t *panels;
   int64_t panelCount;
+  /// One for each of all rows of the step.
+  const Given *given;
+  /// For a kernel of experts: a flag for each. Results that others would give are left as they are.
+  /// Null runs all.
+  const uint8_t *experts;
 };
 
 /// A kernel is a list of phases. The tasks of a phase may run in any order and on any thread, and

@@ -17,11 +17,11 @@ size_t mostJobs(const fb::Variant &variant) {
   return count;
 }
 
-void cutIntoBlocks(std::span<const abi::Row> rows, std::vector<abi::Block> &blocks) {
+void cutIntoBlocks(std::span<const abi::Row> rows, int32_t most, std::vector<abi::Block> &blocks) {
   blocks.clear();
   for (int32_t index = 0; index < std::ssize(rows); ++index) {
     if (index == 0 || rows[index].sequence != rows[index - 1].sequence ||
-        blocks.back().count == abi::kBlockRows)
+        blocks.back().count == most)
       blocks.push_back({index, 0});
     ++blocks.back().count;
   }
@@ -29,35 +29,69 @@ void cutIntoBlocks(std::span<const abi::Row> rows, std::vector<abi::Block> &bloc
 
 } // namespace
 
-Executor::Executor(const PlanFile &file, const fb::Variant &variant, int threads)
-    : file_(file), code_(file.checked(*variant.code(), "code")),
-      screen_(file.description().vocabulary_size()),
-      arena_(Mapping::ofZeros(variant.arena_bytes_per_row() * abi::kStepRows)),
-      workspace_(Mapping::ofZeros(variant.workspace_bytes())),
-      pool_(threads, mostJobs(variant), variant.scratch_bytes()) {
-  for (const fb::Kernel *kernel : *variant.kernels()) {
+void Step::clear() {
+  rows.clear();
+  asked.clear();
+  given.clear();
+  shortlist = nullptr;
+  for (auto &group : pages)
+    group.clear();
+}
+
+void Step::addRow(abi::Row row, abi::Given values, bool isAsked) {
+  row.source = static_cast<int32_t>(rows.size());
+  rows.push_back(row);
+  given.push_back(values);
+  if (isAsked)
+    asked.push_back(row);
+}
+
+ThreadPool Executor::poolFor(const PlanFile &file, size_t variant, int threads) {
+  size_t jobs = 0;
+  uint64_t scratchBytes = 0;
+  for (const fb::Plan *graph : file.graphs()) {
+    jobs = std::max(jobs, mostJobs(*graph->variants()->Get(variant)));
+    scratchBytes = std::max(scratchBytes, graph->variants()->Get(variant)->scratch_bytes());
+  }
+  return {threads, jobs, scratchBytes};
+}
+
+Executor::Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool)
+    : file_(file), plan_(plan), variant_(*plan.variants()->Get(variant)), pool_(pool),
+      code_(file.checked(*variant_.code(), "code")), screen_(plan.vocabulary_size()) {
+  for (const fb::Kernel *kernel : *variant_.kernels()) {
     std::vector<Phase> &phases = kernels_.emplace_back();
     for (const flatbuffers::String *symbol : *kernel->phases())
       phases.push_back({code_.find<abi::CountTasks>(symbol->str() + abi::kCountSuffix),
                         code_.find<abi::RunTask>(symbol->str() + abi::kRunSuffix)});
   }
-  for (const fb::Dispatch *description : *variant.dispatches())
-    dispatches_.push_back(load(variant, *description));
-  if (variant.screen())
-    bounds_ = load(variant, *variant.screen());
-  jobs_.reserve(mostJobs(variant));
+  for (const fb::Dispatch *description : *variant_.dispatches())
+    dispatches_.push_back(load(*description));
+  if (variant_.screen())
+    bounds_ = load(*variant_.screen());
+  jobs_.reserve(mostJobs(variant_));
 }
 
-Executor::Dispatch Executor::load(const fb::Variant &variant,
-                                  const fb::Dispatch &description) const {
+Executor::Dispatch Executor::load(const fb::Dispatch &description) const {
   const auto &operands = *description.operands();
-  Dispatch dispatch{&description, variant.kernels()->Get(description.kernel())};
+  Dispatch dispatch{&description, variant_.kernels()->Get(description.kernel())};
   dispatch.operands.resize(operands.size());
   dispatch.caches.resize(operands.size());
   const uint32_t streamed = dispatch.kernel->streamed_operand();
   if (streamed < operands.size())
     dispatch.streamedBytes = operands[streamed]->size();
   return dispatch;
+}
+
+void Executor::makeRoom(size_t rows) {
+  if (rows <= room_)
+    return;
+  room_ = 0;
+  rows = std::max<size_t>(rows, abi::kStepRows);
+  arena_ = Mapping::ofZeros(variant_.arena_bytes_per_row() * rows);
+  workspace_ =
+      Mapping::ofZeros(variant_.workspace_bytes() + variant_.workspace_bytes_per_row() * rows);
+  room_ = rows;
 }
 
 void Executor::bind(Dispatch &dispatch, const Step &step) {
@@ -89,10 +123,11 @@ void Executor::bind(Dispatch &dispatch, const Step &step) {
                      .blocks = blocks.data(),
                      .rowCount = std::ssize(rows),
                      .blockCount = std::ssize(blocks),
-                     .threads = threads(),
+                     .threads = pool_.threads(),
                      .operands = dispatch.operands.data(),
                      .workspace = workspace_.data(),
-                     .streaming = tuner_.current()};
+                     .streaming = tuner_.current(),
+                     .given = step.given.data()};
 }
 
 void Executor::addJobs(const Dispatch &dispatch) {
@@ -104,8 +139,10 @@ void Executor::addJobs(const Dispatch &dispatch) {
 }
 
 void Executor::run(const Step &step, Observer *observer) {
-  cutIntoBlocks(step.rows, blocks_);
-  cutIntoBlocks(step.asked, askedBlocks_);
+  makeRoom(step.rows.size());
+  const int32_t blockRows = plan_.encoder() ? abi::kEncoderBlockRows : abi::kBlockRows;
+  cutIntoBlocks(step.rows, blockRows, blocks_);
+  cutIntoBlocks(step.asked, blockRows, askedBlocks_);
   const bool screened = bounds_ && step.shortlist && !observer &&
                         screen_.isWorthTrying(*step.shortlist, step.asked.size());
   std::optional<Observation> observation;
@@ -147,7 +184,7 @@ void Executor::refineHead(const Step &step) {
     addJobs(head);
     pool_.run(jobs_);
   };
-  const std::span logits(step.output, step.asked.size() * file_.description().vocabulary_size());
+  const std::span logits(step.output, step.asked.size() * plan_.vocabulary_size());
   compute(screen_.firstPanels(logits, *step.shortlist, step.fed));
   compute(screen_.secondPanels(logits, *step.shortlist));
 }

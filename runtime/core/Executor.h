@@ -14,6 +14,8 @@ namespace rlx {
 struct Step {
   std::vector<abi::Row> rows;
   std::vector<abi::Row> asked;
+  /// One for each of `rows`.
+  std::vector<abi::Given> given;
   /// For each group of caches, each sequence's pages.
   std::vector<std::vector<std::byte *const *>> pages;
   /// One row of logits for each asked row.
@@ -21,14 +23,20 @@ struct Step {
   /// If given, only these logits need be exact, and `fed` counts among its adjusted tokens.
   const Shortlist *shortlist = nullptr;
   std::span<const Token> fed;
+
+  void clear();
+  void addRow(abi::Row row, abi::Given values, bool isAsked);
 };
 
 /// Runs one variant's dispatches on the CPU. One caller at a time.
 class Executor {
 public:
-  Executor(const PlanFile &file, const fb::Variant &variant, int threads);
+  /// `plan` is one of the file's graphs.
+  Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool);
 
-  int threads() const { return pool_.threads(); }
+  /// A pool that serves this variant of all the file's graphs.
+  static ThreadPool poolFor(const PlanFile &file, size_t variant, int threads);
+
   void run(const Step &step, Observer *observer = nullptr);
 
 private:
@@ -46,12 +54,16 @@ private:
     abi::Launch launch;
   };
 
-  Dispatch load(const fb::Variant &variant, const fb::Dispatch &description) const;
+  Dispatch load(const fb::Dispatch &description) const;
+  void makeRoom(size_t rows);
   void bind(Dispatch &dispatch, const Step &step);
   void addJobs(const Dispatch &dispatch);
   void refineHead(const Step &step);
 
   const PlanFile &file_;
+  const fb::Plan &plan_;
+  const fb::Variant &variant_;
+  ThreadPool &pool_;
   CodeLibrary code_;
   std::vector<std::vector<Phase>> kernels_;
   std::vector<Dispatch> dispatches_;
@@ -59,12 +71,13 @@ private:
   std::optional<Dispatch> bounds_;
   HeadScreen screen_;
   StreamTuner tuner_;
+  /// The rows that the arena and the workspace have room for.
+  size_t room_ = 0;
   Mapping arena_;
   Mapping workspace_;
   std::vector<abi::Block> blocks_;
   std::vector<abi::Block> askedBlocks_;
   std::vector<Job> jobs_;
-  ThreadPool pool_;
 };
 
 } // namespace rlx

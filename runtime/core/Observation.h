@@ -25,11 +25,12 @@ private:
   /// A job's task is handed only its launch, and so this is one.
   struct Pending : abi::Launch {
     Observation *observation;
+    const fb::Dispatch *dispatch;
     DispatchReport report;
     std::vector<DispatchReport::Result> results;
   };
 
-  void deliver(DispatchReport report);
+  void deliver(const Pending &due);
 
   Observer &observer_;
   std::deque<Pending> pending_;

@@ -13,6 +13,8 @@ public:
 
   const std::string &name() const { return name_; }
   const fb::Plan &description() const { return *description_; }
+  /// The description, and then those of its towers.
+  std::vector<const fb::Plan *> graphs() const;
   const std::byte *data() const { return mapping_.data(); }
   PlanInfo info() const;
 
@@ -22,8 +24,9 @@ public:
 
 private:
   void readDescription();
-  void checkBounds() const;
-  void checkBounds(const fb::Variant &variant) const;
+  void checkBounds(const fb::Plan &plan) const;
+  void checkBounds(const fb::Plan &plan, const fb::Variant &variant) const;
+  void adviseKernel() const;
   void require(bool condition, std::string_view problem) const;
 
   std::string name_;

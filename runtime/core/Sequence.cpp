@@ -1,10 +1,14 @@
 #include "runtime/core/State.h"
+#include "runtime/support/Fail.h"
 
 #include <algorithm>
 
 namespace rlx {
 
 Sequence::Sequence(const Plan &plan) : state_(std::make_unique<State>(plan)) {
+  if (plan.info().encoder)
+    fail("{} is an encoder, which takes images or sounds and not text",
+         plan.state_->loaded->file.name());
   for (PagePool &pool : plan.state_->pools)
     state_->tables.emplace_back(pool);
   // Never moved after this, so a sequence can be fed its own tokens.

@@ -20,38 +20,54 @@ struct Sequence::State {
   std::vector<int64_t> returnPoints;
 };
 
-struct Plan::State {
-  State(const std::filesystem::path &path, const LoadOptions &options);
+/// What a plan shares with its towers.
+struct LoadedFile {
+  LoadedFile(const std::filesystem::path &path, const LoadOptions &options);
 
+  PlanFile file;
+  size_t variant;
+  std::map<std::string_view, Bytes> assets;
+  /// Held for one step at a time. It guards the pool, and all that a graph keeps for its steps.
+  std::mutex mutex;
+  ThreadPool pool;
+};
+
+struct Plan::State {
+  State(std::shared_ptr<LoadedFile> loaded, const fb::Plan &description, PlanInfo info);
+
+  // In Forward.cpp.
   void check(std::span<const Feed> feeds) const;
   void forward(std::span<const Feed> feeds, Observer *observer);
 
-  PlanFile file;
+  // In Encode.cpp.
+  void check(std::span<const EncoderItem> items) const;
+  void encode(std::span<const EncoderItem> items, Observer *observer);
+
+  std::shared_ptr<LoadedFile> loaded;
+  const fb::Plan &description;
   PlanInfo info;
-  size_t variant;
-  std::map<std::string_view, Bytes> assets;
   std::deque<PagePool> pools;
+  std::vector<Plan> towers;
+  Executor executor;
 
 private:
-  /// The part of a feed that is in the step being put together.
+  /// The tokens of a feed that are in the step being put together.
   struct Piece {
-    Sequence::State *sequence;
-    std::span<const Token> tokens;
-    std::span<float> logits;
     const Feed *feed;
+    size_t begin;
+    size_t end;
+    std::span<float> logits;
   };
 
+  void addRows(const Piece &piece, int32_t sequence);
   void runPieces(Observer *observer);
+  void runItems(std::span<const EncoderItem> items, Observer *observer);
 
-  /// Guards everything below.
-  std::mutex mutex_;
-  Executor executor_;
   std::vector<Piece> pieces_;
   Step step_;
-  /// Where logits land first, when they are for more than one caller's buffer.
-  std::vector<float> mixedLogits_;
-
-  friend class Plan;
+  /// Where results land first, when they are for more than one caller's buffer.
+  std::vector<float> mixed_;
+  std::vector<float> patches_;
 };
 
 } // namespace rlx

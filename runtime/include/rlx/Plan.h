@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +19,22 @@ using Token = int32_t;
 struct LoadOptions {
   /// 0 takes every processor that this process may use.
   int threads = 0;
+  /// The most bytes of experts' weights to hold in memory; the others are read from the plan when
+  /// they are chosen. Unset holds them all, or as many as fit. No result depends on it.
+  std::optional<uint64_t> expertBudget;
+  /// Under a budget, the experts to hold are chosen again after each so many steps.
+  int refreshInterval = 4;
+};
+
+/// How a plan's experts have been found since it was loaded.
+struct ExpertUse {
+  /// Absent if all experts are held.
+  std::optional<uint64_t> budget;
+  /// Each step counts each expert that it chose once: as a hit if that was in memory.
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  /// What the misses had to fetch.
+  uint64_t bytesFetched = 0;
 };
 
 /// What a plan file holds.
@@ -43,18 +60,48 @@ struct PlanInfo {
     uint64_t bytesPerToken = 0;
   };
 
+  /// A plan that turns images or sounds into features.
+  struct Encoder {
+    /// The side of a patch in pixels. 0 takes rows of `inputWidth` numbers instead of images.
+    int patch = 0;
+    /// Each square of so many patches a side gives one row of features.
+    int pool = 1;
+    /// Whether a whole image gives just one row instead.
+    bool pooled = false;
+    /// The size of its images. 0 takes any multiples of `patch` times `pool`.
+    int height = 0;
+    int width = 0;
+    int featureWidth = 0;
+
+    /// The rows of features that an input of this size gives.
+    size_t featureRows(int inputHeight, int inputWidth) const;
+  };
+
   int formatVersion = 0;
   std::string compilerVersion;
   std::string architecture;
   std::string precision;
+  /// 0 for an encoder.
   int vocabularySize = 0;
-  /// The most tokens that a sequence can hold.
+  /// The most tokens that a sequence can hold, or rows that an encoder's input can have.
   int context = 0;
+  /// The width of the rows that a Splice brings, or that an encoder takes.
+  int inputWidth = 0;
+  /// Whether the model fills in masked tokens, a block at a time. A row's logits are then for its
+  /// own token, not for the next.
+  bool diffusion = false;
+  std::optional<Encoder> encoder;
+  /// The encoders that come with a language model. Sizes of the file and its weights include them.
+  std::vector<PlanInfo> towers;
+  /// Of a tower: "vision" or "audio".
+  std::string part;
   uint64_t parameters = 0;
   uint64_t fileBytes = 0;
   uint64_t weightBytes = 0;
   /// The bytes of weights that one decode step reads.
   uint64_t bytesPerStep = 0;
+  /// Of `weightBytes`, those of routed experts.
+  uint64_t expertBytes = 0;
   std::vector<Cache> caches;
   /// In order of preference.
   std::vector<Variant> variants;
@@ -83,6 +130,21 @@ struct Shortlist {
   bool adjustedMayRise = false;
 };
 
+/// Some of a feed's tokens, such as an image's or a diffusion block's, that see each other both
+/// ways in the layers where the model allows it.
+struct Span {
+  size_t first = 0;
+  size_t count = 0;
+};
+
+/// Rows that enter the model in place of the embeddings of some of a feed's tokens.
+struct Splice {
+  size_t first = 0;
+  size_t count = 0;
+  /// `count` rows of PlanInfo::inputWidth numbers.
+  std::span<const float> rows;
+};
+
 /// Tokens to append to one sequence.
 struct Feed {
   Sequence *sequence = nullptr;
@@ -91,10 +153,26 @@ struct Feed {
   /// vocabulary's. It may be empty. Work that only other rows' logits need is not done.
   std::span<float> logits;
   const Shortlist *shortlist = nullptr;
+  /// If given, `logits` are those of the tokens at these ascending indices instead.
+  std::span<const int32_t> asked;
+  /// Each list ascends, without overlaps.
+  std::span<const Span> spans;
+  std::span<const Splice> splices;
 };
 
-/// A loaded plan: tokens in, logits out. Copies share it, and any thread may use it; steps take
-/// turns on one pool of threads. A plan holds native code, so load only those that you trust.
+/// One input of an encoder.
+struct EncoderItem {
+  /// An image as [3, height, width], or else `height` rows of `width` numbers.
+  std::span<const float> values;
+  int height = 0;
+  int width = 0;
+  /// Receives PlanInfo::Encoder::featureRows() rows.
+  std::span<float> features;
+};
+
+/// A loaded plan: tokens in and logits out, or for an encoder, images in and features out.
+/// Copies share it, and any thread may use it; steps take turns on one pool of threads. A plan
+/// holds native code, so load only those that you trust.
 class Plan {
 public:
   static Plan load(const std::filesystem::path &path, const LoadOptions &options = {});
@@ -111,6 +189,13 @@ public:
   /// tokens are batched. A token out of range or a full context throws, and changes nothing.
   /// An observer is told of each kernel that runs; see rlx/Observer.h.
   void forward(std::span<const Feed> feeds, Observer *observer = nullptr) const;
+
+  /// Runs an encoder. The features have the same bits however items are batched.
+  void encode(std::span<const EncoderItem> items, Observer *observer = nullptr) const;
+  /// One of PlanInfo::towers, if it is there. It shares this plan's file, assets and threads.
+  std::optional<Plan> tower(std::string_view part) const;
+
+  ExpertUse expertUse() const;
 
 private:
   friend class Sequence;
