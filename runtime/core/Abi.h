@@ -36,7 +36,7 @@ struct Row {
 struct Given {
   /// Null if the row is just a token.
   const float *values;
-  /// A patch's column and row in its image.
+  /// A patch's column and row in its image. A class row has -1 for both.
   int32_t x;
   int32_t y;
 };

@@ -112,7 +112,7 @@ void Plan::State::runItems(std::span<const EncoderItem> items, Observer *observe
       const bool isClass = encoder.class_row() && position == rows - 1;
       const int32_t inSquare = position % (pool * pool);
       abi::Row row{.token = position, .position = position, .spanEnd = rows, .sequence = sequence};
-      abi::Given given{};
+      abi::Given given{nullptr, -1, -1};
       if (!isClass && encoder.patch() == 0) {
         given.values = &item.values[static_cast<size_t>(position) * item.width];
       } else if (!isClass) {

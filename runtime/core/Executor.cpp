@@ -56,9 +56,11 @@ ThreadPool Executor::poolFor(const PlanFile &file, size_t variant, int threads) 
   return {threads, jobs, scratchBytes};
 }
 
-Executor::Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool)
+Executor::Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool,
+                   ExpertOffload *offload)
     : file_(file), plan_(plan), variant_(*plan.variants()->Get(variant)), pool_(pool),
-      code_(file.checked(*variant_.code(), "code")), screen_(plan.vocabulary_size()) {
+      offload_(offload), code_(file.checked(*variant_.code(), "code")),
+      screen_(plan.vocabulary_size()) {
   for (const fb::Kernel *kernel : *variant_.kernels()) {
     std::vector<Phase> &phases = kernels_.emplace_back();
     for (const flatbuffers::String *symbol : *kernel->phases())
@@ -148,12 +150,18 @@ void Executor::run(const Step &step, Observer *observer) {
   std::optional<Observation> observation;
   if (observer)
     observation.emplace(*observer);
+  auto runJobs = [&] { observation ? observation->run(pool_, jobs_) : pool_.run(jobs_); };
   jobs_.clear();
   uint64_t streamed = 0;
   for (Dispatch &planned : dispatches_) {
     Dispatch &dispatch = screened && &planned == &dispatches_.back() ? *bounds_ : planned;
     bind(dispatch, step);
-    addJobs(dispatch);
+    if (offload_ && dispatch.description->experts() && dispatch.launch.rowCount > 0) {
+      runJobs();
+      runWaves(dispatch);
+    } else {
+      addJobs(dispatch);
+    }
     streamed += dispatch.streamedBytes;
     if (observation && dispatch.launch.rowCount > 0)
       jobs_.push_back(
@@ -161,15 +169,23 @@ void Executor::run(const Step &step, Observer *observer) {
   }
 
   const auto start = std::chrono::steady_clock::now();
-  if (observation)
-    observation->run(pool_, jobs_);
-  else
-    pool_.run(jobs_);
+  runJobs();
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  if (step.rows.size() == 1 && step.asked.size() == 1)
+  if (step.rows.size() == 1 && step.asked.size() == 1 && !offload_)
     tuner_.record(streamed / seconds.count());
   if (screened)
     refineHead(step);
+}
+
+void Executor::runWaves(Dispatch &dispatch) {
+  jobs_.clear();
+  offload_->begin(*dispatch.description, dispatch.launch);
+  while (const uint8_t *wave = offload_->nextWave()) {
+    dispatch.launch.experts = wave;
+    addJobs(dispatch);
+    pool_.run(jobs_);
+    jobs_.clear();
+  }
 }
 
 void Executor::refineHead(const Step &step) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/core/CodeLibrary.h"
+#include "runtime/core/ExpertOffload.h"
 #include "runtime/core/HeadScreen.h"
 #include "runtime/core/PlanFile.h"
 #include "runtime/core/StreamTuner.h"
@@ -31,8 +32,9 @@ struct Step {
 /// Runs one variant's dispatches on the CPU. One caller at a time.
 class Executor {
 public:
-  /// `plan` is one of the file's graphs.
-  Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool);
+  /// `plan` is one of the file's graphs. Without `offload`, all its experts are held.
+  Executor(const PlanFile &file, const fb::Plan &plan, size_t variant, ThreadPool &pool,
+           ExpertOffload *offload);
 
   /// A pool that serves this variant of all the file's graphs.
   static ThreadPool poolFor(const PlanFile &file, size_t variant, int threads);
@@ -58,12 +60,14 @@ private:
   void makeRoom(size_t rows);
   void bind(Dispatch &dispatch, const Step &step);
   void addJobs(const Dispatch &dispatch);
+  void runWaves(Dispatch &dispatch);
   void refineHead(const Step &step);
 
   const PlanFile &file_;
   const fb::Plan &plan_;
   const fb::Variant &variant_;
   ThreadPool &pool_;
+  ExpertOffload *offload_;
   CodeLibrary code_;
   std::vector<std::vector<Phase>> kernels_;
   std::vector<Dispatch> dispatches_;

@@ -4,6 +4,7 @@
 #include "runtime/support/Fail.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace rlx {
 namespace {
@@ -46,6 +47,10 @@ size_t askedBefore(const Feed &feed, size_t index, size_t vocabulary) {
   if (!feed.asked.empty())
     return std::ranges::lower_bound(feed.asked, static_cast<int64_t>(index)) - feed.asked.begin();
   return index - std::min(index, feed.tokens.size() - feed.logits.size() / vocabulary);
+}
+
+bool isAsked(const Feed &feed, size_t index, size_t vocabulary) {
+  return askedBefore(feed, index, vocabulary) < askedBefore(feed, index + 1, vocabulary);
 }
 
 /// Where a piece from `begin` on ends, in a step that has `rows` already. A span is never cut: it
@@ -132,7 +137,7 @@ void Plan::State::addRows(const Piece &piece, int32_t sequence) {
          .spanEnd = static_cast<int32_t>(origin + (span ? span->first + span->count : index + 1)),
          .sequence = sequence},
         {splice ? &splice->rows[(index - splice->first) * info.inputWidth] : nullptr},
-        askedBefore(feed, index, width) < askedBefore(feed, index + 1, width));
+        isAsked(feed, index, width));
   }
 }
 
@@ -164,6 +169,12 @@ void Plan::State::runPieces(Observer *observer) {
     Sequence::State &sequence = *piece.feed->sequence->state_;
     const std::span tokens = piece.feed->tokens.subspan(piece.begin, piece.end - piece.begin);
     sequence.tokens.insert(sequence.tokens.end(), tokens.begin(), tokens.end());
+    // An overflow reaches every logit of a row, so one of them tells.
+    const size_t width = info.vocabularySize;
+    for (size_t index = 0; index < piece.logits.size(); index += width)
+      sequence.overflowed |= std::isnan(piece.logits[index]);
+    if (!sequence.overflowed && isAsked(*piece.feed, piece.end - 1, width))
+      sequence.soundLength = std::ssize(sequence.tokens);
     for (PageTable &table : sequence.tables)
       table.slide(sequence.tokens.size(), sequence.returnPoints);
   }

@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 #include <fstream>
+#include <optional>
 #include <string>
 
 namespace fs = std::filesystem;
@@ -27,8 +28,37 @@ int quotaOf(const fs::path &group) {
   return quota > 0 && period > 0 ? std::clamp<int64_t>(quota / period, 1, INT_MAX) : INT_MAX;
 }
 
-int cgroupLimit(const fs::path &root) {
-  int limit = INT_MAX;
+/// The number after `key`, in a file whose lines start with a key and a number.
+std::optional<int64_t> entryOf(const fs::path &path, std::string_view key) {
+  std::ifstream file(path);
+  std::string name;
+  for (int64_t value = 0; file >> name >> value; file.ignore(INT_MAX, '\n'))
+    if (name == key)
+      return value;
+  return std::nullopt;
+}
+
+/// The bytes that one cgroup has left.
+int64_t memoryOf(const fs::path &group) {
+  // The last name of each list is that of version 1. Version 2 has "max" for no limit.
+  int64_t limit = INT64_MAX;
+  for (const char *name : {"memory.max", "memory.high", "memory.limit_in_bytes"})
+    if (int64_t value = 0; std::ifstream(group / name) >> value)
+      limit = std::min(limit, value);
+  int64_t used = 0;
+  for (const char *name : {"memory.current", "memory.usage_in_bytes"})
+    std::ifstream(group / name) >> used;
+  // Version 1 counts the groups below only in its totals.
+  const fs::path statistics = group / "memory.stat";
+  for (const std::string cache : {"active_file", "inactive_file"})
+    used -= entryOf(statistics, "total_" + cache).value_or(entryOf(statistics, cache).value_or(0));
+  return limit - std::clamp<int64_t>(used, 0, limit);
+}
+
+/// The least that any cgroup of this process, or any above it, allows.
+template <class Number>
+Number cgroupLimit(const fs::path &root, Number (*limitOf)(const fs::path &)) {
+  Number limit = std::numeric_limits<Number>::max();
   std::ifstream groups(root / "proc/self/cgroup");
   std::string id;
   std::string controllers;
@@ -37,9 +67,9 @@ int cgroupLimit(const fs::path &root) {
          std::getline(groups, path)) {
     // A container may see its own group as the root, so each level is tried.
     fs::path group = root / "sys/fs/cgroup" / controllers;
-    limit = std::min(limit, quotaOf(group));
+    limit = std::min(limit, limitOf(group));
     for (const fs::path &level : fs::path(path).relative_path())
-      limit = std::min(limit, quotaOf(group /= level));
+      limit = std::min(limit, limitOf(group /= level));
   }
   return limit;
 }
@@ -65,7 +95,12 @@ bool hostHasFeature(std::string_view feature) {
 int usableProcessors(const fs::path &root) {
   std::array<cpu_set_t, 8> allowed{}; // The kernel supports up to 8,192 processors.
   sched_getaffinity(0, sizeof allowed, allowed.data());
-  return std::clamp(CPU_COUNT_S(sizeof allowed, allowed.data()), 1, cgroupLimit(root));
+  return std::clamp(CPU_COUNT_S(sizeof allowed, allowed.data()), 1, cgroupLimit(root, quotaOf));
+}
+
+uint64_t usableMemory(const fs::path &root) {
+  const std::optional<int64_t> kibibytes = entryOf(root / "proc/meminfo", "MemAvailable:");
+  return std::min(kibibytes ? *kibibytes * 1024 : INT64_MAX, cgroupLimit(root, memoryOf));
 }
 
 } // namespace rlx

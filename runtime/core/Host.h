@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 
@@ -12,5 +13,9 @@ bool hostHasFeature(std::string_view feature);
 /// The processors that this process may really use, given its affinity and its cgroups' quotas.
 /// `root` is where /proc and /sys are found.
 int usableProcessors(const std::filesystem::path &root = "/");
+
+/// The bytes that this process could still fill without swapping, given the machine's free memory
+/// and its cgroups' limits. The page cache counts as free.
+uint64_t usableMemory(const std::filesystem::path &root = "/");
 
 } // namespace rlx

@@ -90,7 +90,8 @@ void Observation::deliver(const Pending &due) {
 }
 
 void Observation::run(ThreadPool &pool, std::span<const Job> jobs) {
-  resumed_ = Clock::now();
+  if (resumed_ == Clock::time_point())
+    resumed_ = Clock::now();
   pool.run(jobs);
   if (thrown_)
     std::rethrow_exception(thrown_);

@@ -18,7 +18,8 @@ public:
   /// The job that must follow those of a dispatch.
   Job jobAfter(const fb::Kernel &kernel, const fb::Dispatch &dispatch, const abi::Launch &launch);
 
-  /// Runs the step's jobs, and then throws what the observer did.
+  /// Runs the step's next jobs, and then throws what the observer did. Time between calls counts
+  /// towards the next report.
   void run(ThreadPool &pool, std::span<const Job> jobs);
 
 private:

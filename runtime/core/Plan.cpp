@@ -35,7 +35,8 @@ int chooseThreads(int wanted) {
 
 LoadedFile::LoadedFile(const std::filesystem::path &path, const LoadOptions &options)
     : file(path), variant(chooseVariant(file)),
-      pool(Executor::poolFor(file, variant, chooseThreads(options.threads))) {
+      pool(Executor::poolFor(file, variant, chooseThreads(options.threads))),
+      offload(ExpertOffload::create(file, variant, pool, options)) {
   for (const fb::Asset *asset : *file.description().assets()) {
     const std::string_view name = asset->name()->string_view();
     assets[name] = file.checked(*asset->bytes(), name);
@@ -44,7 +45,9 @@ LoadedFile::LoadedFile(const std::filesystem::path &path, const LoadOptions &opt
 
 Plan::State::State(std::shared_ptr<LoadedFile> loaded, const fb::Plan &description, PlanInfo info)
     : loaded(std::move(loaded)), description(description), info(std::move(info)),
-      executor(this->loaded->file, description, this->loaded->variant, this->loaded->pool) {
+      executor(this->loaded->file, description, this->loaded->variant, this->loaded->pool,
+               &description == &this->loaded->file.description() ? this->loaded->offload.get()
+                                                                 : nullptr) {
   for (const fb::CacheGroup *group : *description.caches())
     pools.emplace_back(group->page_bytes(), group->window());
   step_.pages.resize(pools.size());
@@ -80,7 +83,10 @@ std::optional<Plan> Plan::tower(std::string_view part) const {
   return std::nullopt;
 }
 
-ExpertUse Plan::expertUse() const { return {}; }
+ExpertUse Plan::expertUse() const {
+  const ExpertOffload *offload = state_->loaded->offload.get();
+  return offload ? offload->use() : ExpertUse();
+}
 
 void Plan::forward(std::span<const Feed> feeds, Observer *observer) const {
   state_->check(feeds);

@@ -49,6 +49,8 @@ void Sequence::keepReturnPoint() {
 
 size_t Sequence::rewind(size_t length) {
   int64_t reached = std::min(length, size());
+  if (std::exchange(state_->overflowed, false))
+    reached = std::min(reached, state_->soundLength / abi::kPagePositions * abi::kPagePositions);
   // Going back for one group's sake can leave another's window behind.
   for (int64_t before = -1; before != reached;) {
     before = reached;
@@ -58,6 +60,7 @@ size_t Sequence::rewind(size_t length) {
   for (PageTable &table : state_->tables)
     table.truncate(reached);
   state_->tokens.resize(reached);
+  state_->soundLength = std::min(state_->soundLength, reached);
   std::erase_if(state_->returnPoints, [&](int64_t point) { return point > reached; });
   return reached;
 }

@@ -18,6 +18,11 @@ struct Sequence::State {
   /// One for each group of caches.
   std::vector<PageTable> tables;
   std::vector<int64_t> returnPoints;
+  /// The tokens before this have led to logits that were numbers.
+  int64_t soundLength = 0;
+  /// Whether later ones have not. Attention gives a NaN in a page to rows that do not see it too,
+  /// as it multiplies by zero, so no page that they were written to can be kept.
+  bool overflowed = false;
 };
 
 /// What a plan shares with its towers.
@@ -30,6 +35,8 @@ struct LoadedFile {
   /// Held for one step at a time. It guards the pool, and all that a graph keeps for its steps.
   std::mutex mutex;
   ThreadPool pool;
+  /// For the first graph. Null if all experts are held.
+  std::unique_ptr<ExpertOffload> offload;
 };
 
 struct Plan::State {

@@ -20,7 +20,8 @@ struct LoadOptions {
   /// 0 takes every processor that this process may use.
   int threads = 0;
   /// The most bytes of experts' weights to hold in memory; the others are read from the plan when
-  /// they are chosen. Unset holds them all, or as many as fit. No result depends on it.
+  /// they are chosen. Unset holds them all, or as many as fit. No result depends on it. It is
+  /// an error if it is less than one expert, or if the plan has none.
   std::optional<uint64_t> expertBudget;
   /// Under a budget, the experts to hold are chosen again after each so many steps.
   int refreshInterval = 4;
@@ -28,7 +29,7 @@ struct LoadOptions {
 
 /// How a plan's experts have been found since it was loaded.
 struct ExpertUse {
-  /// Absent if all experts are held.
+  /// Absent if all experts are held, and then nothing is counted.
   std::optional<uint64_t> budget;
   /// Each step counts each expert that it chose once: as a hit if that was in memory.
   uint64_t hits = 0;
@@ -226,7 +227,8 @@ public:
   void keepReturnPoint();
 
   /// Goes back to the greatest length, at most `length`, that the cache can go on from, and
-  /// returns it. Of the tokens appended since the last rewind, up to 128 can always be taken back.
+  /// returns it. Of the tokens appended since the last rewind, up to 128 can always be taken back,
+  /// unless their logits were NaN: then it goes back to before all that the overflow has touched.
   size_t rewind(size_t length);
 
 private:
