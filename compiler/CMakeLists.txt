@@ -1,4 +1,6 @@
 add_subdirectory(import)
+add_subdirectory(import/image)
+add_subdirectory(import/audio)
 add_subdirectory(import/text)
 add_subdirectory(import/tokenizer)
 add_subdirectory(interpreter)
@@ -15,17 +17,19 @@ rlx_library(rlxc_backend
           codegen/cpu/Kernel.cpp codegen/cpu/Link.cpp codegen/cpu/Lower.cpp codegen/cpu/Machine.cpp
           codegen/cpu/MatmulSchedule.cpp codegen/cpu/Product.cpp codegen/cpu/Region.cpp
           codegen/cpu/Panels.cpp codegen/cpu/RowSchedule.cpp codegen/cpu/ScreenSchedule.cpp
-          plan/Memory.cpp plan/PlanWriter.cpp plan/Work.cpp
+          codegen/cpu/ExpertSchedule.cpp codegen/cpu/RowOps.cpp codegen/cpu/Routing.cpp
+          plan/GraphImage.cpp plan/Memory.cpp plan/PlanWriter.cpp plan/Work.cpp
           weights/Layout.cpp weights/WeightImage.cpp
           weights/Screen.cpp
   PUBLIC rlx_core
   PRIVATE rlxc_interpreter rlxc_pack ${LLVM_LIBRARY_DIR}/liblldELF.a
           ${LLVM_LIBRARY_DIR}/liblldCommon.a LLVM z zstd)
 rlx_use_hir(rlxc_backend)
-set_source_files_properties(plan/PlanWriter.cpp PROPERTIES
+set_source_files_properties(plan/GraphImage.cpp PROPERTIES
   COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
 
 rlx_library(rlxc_compiler
   SOURCES Compiler.cpp
-  PRIVATE rlxc_backend rlxc_import rlxc_models rlxc_passes rlxc_text_assets)
+  PRIVATE rlxc_audio_assets rlxc_backend rlxc_image_assets rlxc_import rlxc_models rlxc_passes
+          rlxc_text_assets)
 rlx_use_hir(rlxc_compiler)

@@ -5,11 +5,14 @@
 #include "compiler/codegen/cpu/Backend.h"
 #include "compiler/import/Checkpoint.h"
 #include "compiler/import/TextAssets.h"
+#include "compiler/import/audio/AudioAssets.h"
+#include "compiler/import/image/ImageAssets.h"
 #include "compiler/plan/PlanWriter.h"
 #include "models/Models.h"
 #include "passes/Pipeline.h"
 #include "runtime/core/Host.h"
 #include "runtime/core/PlanFormat.h"
+#include "runtime/image/ImageSettings.h"
 #include "runtime/support/Fail.h"
 
 #include "mlir/IR/Verifier.h"
@@ -41,24 +44,38 @@ std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::st
   return models::TensorInfo{tensor.shape, *stored};
 }
 
-/// A model on its way through the passes.
+std::optional<models::ImageSize> fixedImageSize(const Assets &assets) {
+  const auto found = assets.find(rlx::kImageSettingsAsset);
+  if (found == assets.end())
+    return std::nullopt;
+  const auto size = rlx::ImageSettings::unpack(found->second, "the checkpoint").fixedSize();
+  return size ? std::optional(models::ImageSize{size->height, size->width}) : std::nullopt;
+}
+
+/// A model and its towers on their way through the passes.
 class Compilation {
 public:
   Compilation(const fs::path &path, const CompileOptions &options)
       : precision_(parsePrecision(options.precision)),
-        machines_(cpu::Machine::list(options.target)), checkpoint_(Checkpoint::open(path)) {
-    try {
-      model_ = models::buildModel(mlir_, checkpoint_.config(), [&](std::string_view name) {
-        return describe(checkpoint_, name);
-      });
-    } catch (const rlx::Error &error) {
-      rlx::fail("{}: {}", path.string(), error.what());
-    }
-    const int64_t limit = std::min(model_.context, rlx::format::kMaxContext);
+        machines_(cpu::Machine::list(options.target)), checkpoint_(Checkpoint::open(path)),
+        mediaAssets_(readImageAssets(path)) {
+    mediaAssets_.merge(readAudioAssets(path));
+    build(options.part);
+    hir::Interface &interface = models_.front().interface;
+    const bool isText = !interface.encoder;
+    const int64_t limit = std::min(interface.context, rlx::format::kMaxContext);
+    if (options.context != 0 && !isText)
+      rlx::fail("{} is an encoder, which has no context to set", path.string());
     if (options.context < 0 || options.context > limit)
       rlx::fail("a context of {} is out of range: this model's limit is {} tokens", options.context,
                 limit);
-    context_ = options.context == 0 ? limit : options.context;
+    interface.context = options.context == 0 ? limit : options.context;
+
+    for (const auto &[name, tensor] : checkpoint_.tensors())
+      if (isText && !models::towerOf(name).empty())
+        towers_.insert(models::towerOf(name));
+    for (const std::string_view tower : towers_)
+      build(tower);
   }
 
   /// Stops after the pass named `last`, if there is one.
@@ -73,13 +90,14 @@ public:
     std::string problem;
     const mlir::ScopedDiagnosticHandler handler(
         &mlir_, [&](mlir::Diagnostic &diagnostic) { problem += diagnostic.str(); });
-    if (mlir::failed(mlir::verify(*model_.module)) || mlir::failed(manager.run(*model_.module)))
-      rlx::fail("internal error: the model's graph is not valid: {}", problem);
+    for (const models::Model &model : models_)
+      if (mlir::failed(mlir::verify(*model.module)) || mlir::failed(manager.run(*model.module)))
+        rlx::fail("internal error: the model's graph is not valid: {}", problem);
   }
 
   std::string graph() {
     std::string text;
-    llvm::raw_string_ostream(text) << *model_.module << "\n";
+    llvm::raw_string_ostream(text) << *models_.front().module << "\n";
     return text;
   }
 
@@ -87,36 +105,58 @@ public:
     if (machines_.size() > 1)
       rlx::fail("code can be shown for only one target at a time");
     cpu::Target target(machines_.front());
-    return cpu::generateCode(*model_.module, target, context_, form).bytes;
+    const models::Model &model = models_.front();
+    return cpu::generateCode(*model.module, model.interface, target, form).bytes;
   }
 
   PlanContents contents() {
-    return {model_.architecture,
-            encodingsUsed(),
-            context_,
-            machines_,
-            {reader(&StoredTensor::readRows), reader(&StoredTensor::readBlocks)},
-            readTextAssets(checkpoint_.path())};
+    PlanContents contents{
+        .architecture = models_.front().architecture,
+        .machines = machines_,
+        .weights = {reader(&StoredTensor::readNumbers), reader(&StoredTensor::readBlocks)},
+        .assets = mediaAssets_};
+    if (!models_.front().interface.encoder)
+      contents.assets.merge(readTextAssets(checkpoint_.path()));
+    for (const models::Model &model : models_)
+      contents.graphs.push_back({*model.module, model.interface, encodingsUsed(*model.module)});
+    for (const auto &[graph, tower] : llvm::zip(llvm::drop_begin(contents.graphs), towers_))
+      graph.part = tower;
+    return contents;
   }
 
   const Checkpoint &checkpoint() const { return checkpoint_; }
-  mlir::ModuleOp module() { return *model_.module; }
 
 private:
+  void build(std::string_view part) {
+    try {
+      models_.push_back(
+          models::buildModel(mlir_, checkpoint_.config(),
+                             [&](std::string_view name) { return describe(checkpoint_, name); },
+                             {part, fixedImageSize(mediaAssets_)}));
+    } catch (const rlx::Error &error) {
+      rlx::fail("{}: {}", checkpoint_.path().string(), error.what());
+    }
+  }
+
   template <class Element>
   WeightSource::Reader<Element> reader(void (StoredTensor::*read)(int64_t, std::span<Element>)
                                            const) const {
-    return [this, read](std::string_view name, int64_t firstRow, std::span<Element> out) {
-      (checkpoint_.tensors().find(name)->second.*read)(firstRow, out);
+    return [this, read](std::string_view name, int64_t first, std::span<Element> out) {
+      (checkpoint_.tensors().find(name)->second.*read)(first, out);
     };
   }
 
-  std::string encodingsUsed() {
+  /// Leaves out routers, which are always f32.
+  std::string encodingsUsed(mlir::ModuleOp module) const {
     if (precision_)
       return hir::stringifyEncoding(*precision_).str();
     std::set<llvm::StringRef> names;
-    module().walk([&](hir::MatmulOp matmul) {
-      names.insert(hir::stringifyEncoding(*hir::encodingOf(matmul.getWeight().getType())));
+    module.walk([&](hir::EncodeOp encode) {
+      const hir::Encoding encoding = *hir::encodingOf(encode.getType());
+      if (hir::isConstant(encode) &&
+          mlir::isa<hir::WeightOp, hir::StackOp>(encode.getInput().getDefiningOp()) &&
+          encoding == hir::storedEncoding(encode.getInput()))
+        names.insert(hir::stringifyEncoding(encoding));
     });
     return llvm::join(names, "+");
   }
@@ -124,9 +164,11 @@ private:
   const std::optional<hir::Encoding> precision_;
   const std::vector<cpu::Machine> machines_;
   const Checkpoint checkpoint_;
+  Assets mediaAssets_;
   mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
-  models::Model model_;
-  int64_t context_;
+  /// The model itself, and then one for each of `towers_`.
+  std::vector<models::Model> models_;
+  std::set<std::string_view> towers_;
 };
 
 } // namespace
@@ -149,7 +191,7 @@ void compile(const fs::path &model, const fs::path &plan, const CompileOptions &
     if (options.progress)
       options.progress(done, total);
   };
-  writePlan(compilation.module(), compilation.contents(), plan,
+  writePlan(compilation.contents(), plan,
             options.threads > 0 ? options.threads : rlx::usableProcessors(), afterPiece);
 }
 

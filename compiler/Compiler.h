@@ -16,6 +16,8 @@ struct CompileOptions {
   std::string target = "host";
   /// The most tokens in a sequence. 0 takes the model's own limit.
   int context = 0;
+  /// "vision" or "audio" compiles that tower of a checkpoint alone.
+  std::string part;
   /// 0 takes every processor that this process may use.
   int threads = 0;
   /// Told how many bytes of weights have been written. One thread calls it at a time.

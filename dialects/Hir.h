@@ -34,6 +34,11 @@ mlir::RankedTensorType withEncoding(mlir::Type tensor, Encoding encoding);
 llvm::ArrayRef<int64_t> shapeOf(mlir::Value tensor);
 /// The last dimension of a tensor; 1 for a scalar.
 int64_t widthOf(mlir::Value tensor);
+int64_t sizeOf(mlir::Value constant);
+/// The set of rows that a row tensor is over.
+mlir::Value rowsOf(mlir::Value tensor);
+/// The narrowest encoding that is known to hold a constant's values exactly.
+Encoding storedEncoding(mlir::Value constant);
 /// The number, if `value` comes from a `hir.scalar`.
 std::optional<float> scalarOf(mlir::Value value);
 
@@ -48,7 +53,12 @@ template <class Op> class Pointwise : public mlir::OpTrait::TraitBase<Op, Pointw
 namespace rlxc::hir {
 
 /// Whether `op` gets a kernel and a schedule of its own.
-inline bool isAnchor(mlir::Operation *op) { return mlir::isa<MatmulOp, AttentionOp>(op); }
+inline bool isAnchor(mlir::Operation *op) {
+  return mlir::isa<MatmulOp, ExpertMatmulOp, AttentionOp>(op);
+}
+
+/// Whether a matmul's result chooses experts. Rounding could flip a choice, so it stays in f32.
+bool isRouter(mlir::Operation *matmul);
 
 /// Whether `op` depends on the checkpoint alone.
 inline bool isConstant(mlir::Operation *op) {

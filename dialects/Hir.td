@@ -11,7 +11,8 @@ def Hir_Dialect : Dialect {
   let summary = "Model graphs over rows";
   let description = [{
     A model is one function, `@forward(%rows, %asked)`. A row is a token with a sequence, a
-    position and the end of its span, and `%asked` holds the rows whose outputs are wanted.
+    position and the end of its span, and `%asked` holds the rows whose outputs are wanted. The
+    caller may also give a row values, such as a patch of an image, and its place (x, y) there.
 
     All values are f32. A *row tensor*, `tensor<?xNxf32>`, has one row for each member of one of
     those two sets. A tensor with a static shape is a *constant*: it depends on the checkpoint
@@ -56,6 +57,22 @@ def Hir_Activation : Hir_Enum<"Activation", "an activation function", [
   I32EnumAttrCase<"Tanh", 0, "tanh">,
   I32EnumAttrCase<"Silu", 1, "silu">,
   I32EnumAttrCase<"GeluTanh", 2, "gelu_tanh">,
+  I32EnumAttrCase<"Gelu", 3, "gelu">,
+  I32EnumAttrCase<"Relu", 4, "relu">,
+  I32EnumAttrCase<"Sigmoid", 5, "sigmoid">,
+  I32EnumAttrCase<"Softplus", 6, "softplus">,
+]>;
+
+def Hir_Index : Hir_Enum<"Index", "a number that each row has", [
+  I32EnumAttrCase<"Token", 0, "token">,
+  I32EnumAttrCase<"X", 1, "x">,
+  I32EnumAttrCase<"Y", 2, "y">,
+]>;
+
+def Hir_Shares : Hir_Enum<"Shares", "how the chosen experts' scores become their shares", [
+  I32EnumAttrCase<"Plain", 0, "plain">,
+  I32EnumAttrCase<"Normalized", 1, "normalized">,
+  I32EnumAttrCase<"Softmax", 2, "softmax">,
 ]>;
 
 def Hir_RowsType : TypeDef<Hir_Dialect, "Rows"> {

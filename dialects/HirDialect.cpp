@@ -78,6 +78,35 @@ ArrayRef<int64_t> shapeOf(Value tensor) {
 
 int64_t widthOf(Value tensor) { return shapeOf(tensor).empty() ? 1 : shapeOf(tensor).back(); }
 
+int64_t sizeOf(Value constant) { return ShapedType::getNumElements(shapeOf(constant)); }
+
+Value rowsOf(Value tensor) {
+  // The first operand of every op but a constant is a set of rows, or a tensor over one.
+  while (!isa<RowsType>(tensor.getType()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+Encoding storedEncoding(Value constant) {
+  if (auto weight = constant.getDefiningOp<WeightOp>())
+    return weight.getStored();
+  if (auto permute = constant.getDefiningOp<PermuteOp>())
+    if (const Encoding inner = storedEncoding(permute.getInput()); isFloat(inner))
+      return inner;
+  if (auto stack = constant.getDefiningOp<StackOp>()) {
+    const auto parts = llvm::map_to_vector(stack.getParts(), storedEncoding);
+    if (llvm::all_equal(parts))
+      return parts.front();
+  }
+  return Encoding::F32;
+}
+
+bool isRouter(Operation *matmul) {
+  return llvm::any_of(matmul->getUsers(), [](Operation *user) {
+    return isa<RouteOp>(user) || (isa<ActivationOp, PickOp>(user) && isRouter(user));
+  });
+}
+
 std::optional<float> scalarOf(Value value) {
   if (auto scalar = value.getDefiningOp<ScalarOp>())
     return scalar.getValue().convertToFloat();

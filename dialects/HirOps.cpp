@@ -34,10 +34,32 @@ LogicalResult verifyPositive(Operation *op, const APFloat &value, StringRef name
 LogicalResult verifyBroadcast(Operation *op) {
   const Value lhs = op->getOperand(0);
   const Value rhs = op->getOperand(1);
-  const bool perColumn = isRowTensor(lhs.getType()) && shapeOf(rhs) == shapeOf(lhs).drop_front();
+  const bool perColumn = shapeOf(lhs).size() == 2 && shapeOf(rhs) == shapeOf(lhs).drop_front();
   if (lhs.getType() == rhs.getType() || shapeOf(rhs).empty() || perColumn)
     return success();
   return op->emitOpError() << "cannot apply " << rhs.getType() << " to " << lhs.getType();
+}
+
+template <class Norm> LogicalResult verifyNorm(Norm op) {
+  if (!op.getEpsilon().isFinite() || op.getEpsilon().isNegative())
+    return op.emitOpError("epsilon must be finite and not negative");
+  return success(succeeded(verifyRank(op, op.getGain(), "gain", 1)) &&
+                 succeeded(verifyMultiple(op, op.getInput(), "input", widthOf(op.getGain()))));
+}
+
+LogicalResult verifyVector(Operation *op, Value value, StringRef name, int64_t width) {
+  return success(succeeded(verifyRank(op, value, name, 1)) &&
+                 succeeded(verifyWidth(op, value, name, width)));
+}
+
+LogicalResult verifySize(Operation *op, Value constant, StringRef name, int64_t size) {
+  if (sizeOf(constant) == size)
+    return success();
+  return op->emitOpError() << name << " must have " << size << " numbers, not " << sizeOf(constant);
+}
+
+bool arePositive(ArrayRef<int64_t> sizes) {
+  return llvm::all_of(sizes, [](int64_t size) { return size > 0; });
 }
 
 } // namespace
@@ -52,6 +74,28 @@ LogicalResult CacheType::verify(function_ref<InFlightDiagnostic()> emitError, in
 }
 
 LogicalResult ScalarOp::verify() { return verifyRank(*this, getResult(), "result", 0); }
+
+LogicalResult LiteralOp::verify() {
+  return verifySize(*this, getResult(), "result", getNumbersAttr().size());
+}
+
+LogicalResult PermuteOp::verify() {
+  const auto dimensions = llvm::to_vector(llvm::seq<int64_t>(getView().size()));
+  if (!arePositive(getView()) || !std::ranges::is_permutation(getOrder(), dimensions))
+    return emitOpError("order must name each of the view's dimensions once");
+  const int64_t size = ShapedType::getNumElements(getView());
+  return success(succeeded(verifySize(*this, getInput(), "input", size)) &&
+                 succeeded(verifySize(*this, getResult(), "result", size)));
+}
+
+LogicalResult ProductOp::verify() {
+  return success(
+      succeeded(verifyRank(*this, getLhs(), "lhs", 2)) &&
+      succeeded(verifyRank(*this, getRhs(), "rhs", 2)) &&
+      succeeded(verifyWidth(*this, getRhs(), "rhs", widthOf(getLhs()))) &&
+      succeeded(verifyWidth(*this, getResult(), "result", shapeOf(getRhs())[0])) &&
+      succeeded(verifySize(*this, getResult(), "result", shapeOf(getLhs())[0] * widthOf(*this))));
+}
 
 LogicalResult StackOp::verify() {
   if (failed(verifyRank(*this, getResult(), "result", 2)))
@@ -76,6 +120,16 @@ OpFoldResult MulOp::fold(FoldAdaptor /*constants*/) {
   return scalarOf(getRhs()) == 1.0F ? getLhs() : OpFoldResult();
 }
 
+LogicalResult MinOp::verify() { return verifyBroadcast(*this); }
+
+LogicalResult MaxOp::verify() { return verifyBroadcast(*this); }
+
+LogicalResult ActivationOp::verify() {
+  if (getKind() == Activation::Softplus && isRowTensor(getType()))
+    return emitOpError("softplus is for constants only");
+  return success();
+}
+
 LogicalResult SoftcapOp::verify() { return verifyPositive(*this, getCap(), "cap"); }
 
 LogicalResult EmbeddingOp::verify() {
@@ -83,14 +137,17 @@ LogicalResult EmbeddingOp::verify() {
                  succeeded(verifyWidth(*this, getResult(), "result", widthOf(getTable()))));
 }
 
-LogicalResult RmsNormOp::verify() {
-  if (!getEpsilon().isFinite() || getEpsilon().isNegative())
-    return emitOpError("epsilon must be finite and not negative");
-  return success(succeeded(verifyRank(*this, getGain(), "gain", 1)) &&
-                 succeeded(verifyMultiple(*this, getInput(), "input", widthOf(getGain()))));
+LogicalResult BroadcastOp::verify() {
+  return verifyVector(*this, getVector(), "vector", widthOf(getResult()));
 }
 
+LogicalResult RmsNormOp::verify() { return verifyNorm(*this); }
+
+LogicalResult LayerNormOp::verify() { return verifyNorm(*this); }
+
 LogicalResult RotationOp::verify() {
+  if (getGrid() && getFrequenciesAttr().size() % 2 != 0)
+    return emitOpError("a grid needs an even number of frequencies");
   return verifyWidth(*this, getResult(), "result", 2 * getFrequenciesAttr().size());
 }
 
@@ -110,6 +167,47 @@ LogicalResult SliceOp::verify() {
 
 OpFoldResult SliceOp::fold(FoldAdaptor /*constants*/) {
   return getInput().getType() == getType() ? getInput() : OpFoldResult();
+}
+
+LogicalResult GatherOp::verify() {
+  return verifyMultiple(*this, getResult(), "result", widthOf(getInput()));
+}
+
+LogicalResult ConvolveOp::verify() {
+  if (getShape().size() != 3 || getWindow().size() != 2 || getStrides().size() != 2 ||
+      !arePositive(getShape()) || !arePositive(getWindow()) || !arePositive(getStrides()))
+    return emitOpError("needs three positive sizes for its shape, and two for window and strides");
+  if (getWindow()[0] > getShape()[0] ||
+      getWindow()[1] > getShape()[1] + 2 * static_cast<int64_t>(getPadding()))
+    return emitOpError("window must fit in the padded input");
+  const int64_t outputs = widthOf(getFilter());
+  const int64_t taps = getWindow()[0] * getWindow()[1] * getShape()[2];
+  return success(
+      succeeded(verifyWidth(*this, getInput(), "input", ShapedType::getNumElements(getShape()))) &&
+      succeeded(verifySize(*this, getFilter(), "filter", taps * outputs)) &&
+      succeeded(verifyWidth(*this, *this, "result", outputSize(0) * outputSize(1) * outputs)));
+}
+
+LogicalResult RouteOp::verify() {
+  const int64_t experts = widthOf(getScores());
+  const int64_t groups = getGroups();
+  const int64_t kept = getKept();
+  if (failed(verifyVector(*this, getBias(), "bias", experts)) ||
+      failed(verifyVector(*this, getScales(), "scales", experts)) ||
+      failed(verifyMultiple(*this, getScores(), "scores", groups)) ||
+      failed(verifyMultiple(*this, getResult(), "result", 2)))
+    return failure();
+  if (kept > groups || (kept < groups && experts / groups < 2))
+    return emitOpError("can keep only some of its groups, and only of two experts or more");
+  if (widthOf(getResult()) / 2 > experts / groups * kept)
+    return emitOpError("chooses more experts than the kept groups have");
+  return success();
+}
+
+LogicalResult CombineOp::verify() {
+  return success(succeeded(verifyMultiple(*this, getRoutes(), "routes", 2)) &&
+                 succeeded(verifyWidth(*this, getInput(), "input",
+                                       widthOf(getRoutes()) / 2 * widthOf(getResult()))));
 }
 
 LogicalResult EncodeOp::verify() {
@@ -132,7 +230,26 @@ LogicalResult MatmulOp::verify() {
                  succeeded(verifyWidth(*this, getResult(), "result", shapeOf(getWeight())[0])));
 }
 
+LogicalResult ExpertMatmulOp::verify() {
+  const int64_t experts = getExperts();
+  if (failed(verifyRank(*this, getWeight(), "weight", 2)) ||
+      failed(verifyMultiple(*this, getRoutes(), "routes", 2)) ||
+      (!sharesInput() &&
+       failed(verifyWidth(*this, getInput(), "input", chosen() * widthOf(getWeight())))))
+    return failure();
+  if (const auto encoding = encodingOf(getInput().getType());
+      encoding && (encoding != encodingOf(getWeight().getType()) || !sharesInput()))
+    return emitOpError("an encoded input must be shared, and have the weight's encoding");
+  if (shapeOf(getWeight())[0] % experts != 0)
+    return emitOpError("weight must have equally many rows for each expert");
+  return verifyWidth(*this, getResult(), "result", shapeOf(getWeight())[0] / experts * chosen());
+}
+
 LogicalResult AttentionOp::verify() {
+  if (getRelative() && (!getWindow() || getLookAhead() ||
+                        shapeOf(getRelative()) !=
+                            ArrayRef{static_cast<int64_t>(*getWindow()), widthOf(getQueries())}))
+    return emitOpError("relative needs a row for each position of a window, and no look ahead");
   if (getSoftcap() && failed(verifyPositive(*this, *getSoftcap(), "softcap")))
     return failure();
   const CacheType cache = getCache().getType();

@@ -21,10 +21,14 @@ def Hir_WeightOp : Hir_Op<"weight"> {
   let summary = "A tensor of the checkpoint, by name";
   let description = [{
     Its bytes never enter the IR. `stored` is the narrowest encoding that holds its values exactly.
+    Whatever the tensor's own shape, the result has its numbers from `offset` on, in order.
   }];
-  let arguments = (ins StrAttr:$tensor, Hir_EncodingAttr:$stored);
+  let arguments = (ins StrAttr:$tensor, Hir_EncodingAttr:$stored,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$offset);
   let results = (outs Hir_PlainConstant:$result);
-  let assemblyFormat = "$tensor `stored` `` $stored attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    $tensor (`at` $offset^)? `stored` `` $stored attr-dict `:` type($result)
+  }];
   let hasVerifier = 0;
 }
 
@@ -37,6 +41,33 @@ def Hir_ScalarOp : Hir_Op<"scalar"> {
     build($_builder, $_state, ::mlir::RankedTensorType::get({}, $_builder.getF32Type()),
           $_builder.getF32FloatAttr(value));
   }]>];
+}
+
+def Hir_LiteralOp : Hir_Op<"literal"> {
+  let summary = "Numbers that follow from the model's config";
+  let arguments = (ins DenseF32ArrayAttr:$numbers);
+  let results = (outs Hir_PlainConstant:$result);
+  let assemblyFormat = "qualified($numbers) attr-dict `->` type($result)";
+}
+
+def Hir_PermuteOp : Hir_Op<"permute"> {
+  let summary = "A constant's numbers in another order";
+  let description = [{
+    The input is seen as an array of shape `view`. Its dimensions are put in `order`, and the result
+    has those numbers in any shape.
+  }];
+  let arguments = (ins Hir_PlainConstant:$input, DenseI64ArrayAttr:$view, DenseI64ArrayAttr:$order);
+  let results = (outs Hir_PlainConstant:$result);
+  let assemblyFormat = [{
+    $input `view` $view `order` $order attr-dict `:` type($input) `->` type($result)
+  }];
+}
+
+def Hir_ProductOp : Hir_Op<"product"> {
+  let summary = "lhs · rhsᵀ, for two constant matrices";
+  let arguments = (ins Hir_PlainConstant:$lhs, Hir_PlainConstant:$rhs);
+  let results = (outs Hir_PlainConstant:$result);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` functional-type(operands, results)";
 }
 
 def Hir_StackOp : Hir_Op<"stack"> {
@@ -64,13 +95,15 @@ def Hir_AddOp : Hir_BinaryOp<"add", "Sum">;
 def Hir_MulOp : Hir_BinaryOp<"mul", "Product"> {
   let hasFolder = 1;
 }
+def Hir_MinOp : Hir_BinaryOp<"min", "The lesser of two numbers">;
+def Hir_MaxOp : Hir_BinaryOp<"max", "The greater of two numbers">;
 
 def Hir_ActivationOp : Hir_Op<"activation", [Hir_Pointwise, AllTypesMatch<["input", "result"]>]> {
   let summary = "An activation function";
-  let arguments = (ins Hir_Activation:$kind, Hir_PlainRows:$input);
-  let results = (outs Hir_PlainRows:$result);
+  let description = [{ `softplus` is for constants only. }];
+  let arguments = (ins Hir_Activation:$kind, Hir_PlainTensor:$input);
+  let results = (outs Hir_PlainTensor:$result);
   let assemblyFormat = "$kind $input attr-dict `:` type($input)";
-  let hasVerifier = 0;
 }
 
 def Hir_SoftcapOp : Hir_Op<"softcap", [Hir_Pointwise, AllTypesMatch<["input", "result"]>]> {
@@ -83,14 +116,47 @@ def Hir_SoftcapOp : Hir_Op<"softcap", [Hir_Pointwise, AllTypesMatch<["input", "r
 //===-- One row at a time -------------------------------------------------------------------===//
 
 def Hir_EmbeddingOp : Hir_Op<"embedding"> {
-  let summary = "For each row, the row of `table` that its token names";
-  let arguments = (ins Hir_RowsType:$rows, Hir_Constant:$table);
+  let summary = "For each row, the row of `table` that its token, x or y names";
+  let description = [{
+    An x or y outside the table takes the nearest row. `by_row` stores each row of an encoded table
+    in one place, which a table that a matmul shares cannot have.
+  }];
+  let arguments = (ins Hir_RowsType:$rows, Hir_Constant:$table,
+                       DefaultValuedAttr<Hir_Index, "Index::Token">:$index, UnitAttr:$byRow);
   let results = (outs Hir_PlainRows:$result);
-  let assemblyFormat = "$rows `,` $table attr-dict `:` type($table) `->` type($result)";
+  let assemblyFormat = [{
+    $rows `,` $table (`at` $index^)? (`by_row` $byRow^)? attr-dict
+    `:` type($table) `->` type($result)
+  }];
 }
 
-def Hir_RmsNormOp : Hir_Op<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "x / √(mean(x²) + epsilon) · gain";
+def Hir_InputOp : Hir_Op<"input"> {
+  let summary = "The values that the caller gives for each row, or zeros";
+  let description = [{ All `input` ops of a model have one width. }];
+  let arguments = (ins Hir_RowsType:$rows);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = "$rows attr-dict `->` type($result)";
+  let hasVerifier = 0;
+}
+
+def Hir_SpliceOp : Hir_Op<"splice", [AllTypesMatch<["given", "otherwise", "result"]>]> {
+  let summary = "`given` for the rows that the caller gives values for, and `otherwise` elsewhere";
+  let arguments = (ins Hir_RowsType:$rows, Hir_PlainRows:$given, Hir_PlainRows:$otherwise);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = "$rows `,` $given `,` $otherwise attr-dict `:` type($result)";
+  let hasVerifier = 0;
+}
+
+def Hir_BroadcastOp : Hir_Op<"broadcast"> {
+  let summary = "A constant vector as every row";
+  let arguments = (ins Hir_RowsType:$rows, Hir_PlainConstant:$vector);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = "$rows `,` $vector attr-dict `:` type($vector) `->` type($result)";
+}
+
+class Hir_NormOp<string mnemonic, string what>
+    : Hir_Op<mnemonic, [AllTypesMatch<["input", "result"]>]> {
+  let summary = what;
   let description = [{
     A row is normalised in pieces as long as the vector `gain`, such as one head at a time.
   }];
@@ -100,13 +166,19 @@ def Hir_RmsNormOp : Hir_Op<"rms_norm", [AllTypesMatch<["input", "result"]>]> {
       "$input `,` $gain `epsilon` $epsilon attr-dict `:` type($input) `,` type($gain)";
 }
 
+def Hir_RmsNormOp : Hir_NormOp<"rms_norm", "x / √(mean(x²) + epsilon) · gain">;
+def Hir_LayerNormOp : Hir_NormOp<"layer_norm", "The `rms_norm` of x − mean(x)">;
+
 def Hir_RotationOp : Hir_Op<"rotation"> {
   let summary = "The cosines, then the sines, of each row's position times `frequencies`";
-  let description = [{ Each angle is rounded to f32 first, as it was in training. }];
-  let arguments = (ins Hir_RowsType:$rows, DenseF32ArrayAttr:$frequencies);
+  let description = [{
+    Each angle is rounded to f32 first, as it was in training. On a `grid`, the first half of the
+    frequencies go with the row's x instead, and the second half with its y.
+  }];
+  let arguments = (ins Hir_RowsType:$rows, DenseF32ArrayAttr:$frequencies, UnitAttr:$grid);
   let results = (outs Hir_PlainRows:$result);
   // The short form of an array prints too few digits to be read back exactly.
-  let assemblyFormat = "$rows qualified($frequencies) attr-dict `->` type($result)";
+  let assemblyFormat = "$rows qualified($frequencies) (`grid` $grid^)? attr-dict `->` type($result)";
 }
 
 def Hir_RopeOp : Hir_Op<"rope", [AllTypesMatch<["input", "result"]>]> {
@@ -136,6 +208,67 @@ def Hir_PickOp : Hir_Op<"pick", [AllTypesMatch<["input", "result"]>]> {
   let results = (outs Hir_PlainRows:$result);
   let assemblyFormat = "$rows `,` $input attr-dict `:` type($input)";
   let hasVerifier = 0;
+}
+
+def Hir_GatherOp : Hir_Op<"gather"> {
+  let summary = "For each of `rows`, some of its neighbours side by side";
+  let description = [{
+    `input` is over all rows. The result holds its rows at the positions from `from` further on, as
+    many as fit, and zeros for those outside the sequence. Only an encoder has them all at hand.
+  }];
+  let arguments = (ins Hir_RowsType:$rows, Hir_PlainRows:$input, SI64Attr:$from);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = "$rows `,` $input `from` $from attr-dict `:` type($input) `->` type($result)";
+}
+
+def Hir_ConvolveOp : Hir_Op<"convolve"> {
+  let summary = "A small two-dimensional convolution within each row";
+  let description = [{
+    A row is an array [height, width, channels] as `shape` says, and so is the result's. `filter` is
+    [window height · window width · channels, output channels]. Each line gets `padding` places of
+    zeros at both ends.
+  }];
+  let arguments = (ins Hir_PlainRows:$input, Hir_PlainConstant:$filter,
+                       DenseI64ArrayAttr:$shape, DenseI64ArrayAttr:$window,
+                       DenseI64ArrayAttr:$strides,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$padding);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = [{
+    $input `,` $filter `shape` $shape `window` $window `strides` $strides `padding` $padding
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The result's height (0) or width (1).
+    int64_t outputSize(int axis) {
+      const int64_t padded = getShape()[axis] + 2 * axis * getPadding();
+      return (padded - getWindow()[axis]) / getStrides()[axis] + 1;
+    }
+  }];
+}
+
+def Hir_RouteOp : Hir_Op<"route"> {
+  let summary = "Chooses k experts for each row, from a score for each expert";
+  let description = [{
+    The result's 2k columns are the numbers of the chosen experts, best first, and then their
+    shares. Experts are ranked by score plus `bias`, and among equals the first wins. They form
+    equal, consecutive `groups`, of which only the `kept` ones with the greatest sum of their two
+    best take part. Shares come from the scores without bias, and are then multiplied by `scales`.
+  }];
+  let arguments = (ins Hir_PlainRows:$scores, Hir_PlainConstant:$bias, Hir_PlainConstant:$scales,
+                       Hir_Shares:$shares, ConfinedAttr<I64Attr, [IntPositive]>:$groups,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$kept);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = [{
+    $shares $scores `,` $bias `,` $scales `groups` $groups `kept` $kept attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Hir_CombineOp : Hir_Op<"combine"> {
+  let summary = "The sum of a row's k equal pieces, each times its share in `routes`";
+  let arguments = (ins Hir_PlainRows:$input, Hir_PlainRows:$routes);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = "$input `,` $routes attr-dict `:` functional-type(operands, results)";
 }
 
 def Hir_EncodeOp : Hir_Op<"encode"> {
@@ -170,6 +303,25 @@ def Hir_MatmulOp : Hir_Op<"matmul"> {
   let assemblyFormat = "$input `,` $weight attr-dict `:` functional-type(operands, results)";
 }
 
+def Hir_ExpertMatmulOp : Hir_Op<"expert_matmul"> {
+  let summary = "A matmul by each of the k experts in a row's `routes`, side by side";
+  let description = [{
+    `weight` holds the matrices of all `experts`, one below the other. `input` is as wide as one of
+    them, or else has a piece of that width for each of the k. Only the first kind can be encoded.
+  }];
+  let arguments = (ins Hir_RowTensor:$input, Hir_Constant:$weight, Hir_PlainRows:$routes,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$experts);
+  let results = (outs Hir_PlainRows:$result);
+  let assemblyFormat = [{
+    $input `,` $weight `,` $routes `experts` $experts attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    int64_t chosen() { return widthOf(getRoutes()) / 2; }
+    bool sharesInput() { return widthOf(getInput()) == widthOf(getWeight()); }
+  }];
+}
+
 def Hir_AttentionOp : Hir_Op<"attention", [AllTypesMatch<["queries", "result"]>]> {
   let summary = "softmax(queries · keysᵀ) · values, with grouped queries";
   let description = [{
@@ -177,15 +329,20 @@ def Hir_AttentionOp : Hir_Op<"attention", [AllTypesMatch<["queries", "result"]>]
     A row at position p sees one range of its sequence's positions. It starts at 0 or, given a
     `window`, at p − window + 1. It ends at p or, with `look_ahead`, at the last position of the
     row's span. Given `softcap`, scores are capped before the softmax.
+
+    `relative` goes with a window, and no look ahead. Its row d is as wide as the queries, and is
+    added to the keys that lie d positions back.
   }];
   let arguments = (ins Hir_RowsType:$rows, Hir_PlainRows:$queries, Hir_CacheType:$cache,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window,
-                       OptionalAttr<F32Attr>:$softcap, UnitAttr:$lookAhead);
+                       OptionalAttr<F32Attr>:$softcap, UnitAttr:$lookAhead,
+                       Optional<Hir_PlainConstant>:$relative);
   let results = (outs Hir_PlainRows:$result);
   let assemblyFormat = [{
     $rows `,` $queries `,` $cache
     oilist(`window` $window | `softcap` $softcap | `look_ahead` $lookAhead)
     attr-dict `:` type($queries) `,` qualified(type($cache))
+    (`relative` $relative^ `:` type($relative))?
   }];
 }
 
@@ -195,7 +352,8 @@ def Hir_DispatchOp : Hir_Op<"dispatch"> {
   let summary = "Runs a kernel over a set of rows";
   let description = [{
     A kernel is a private function that takes `rows` and then `inputs`. It holds either ops that
-    work on one row at a time, or one anchor with the ops that are fused to it.
+    work on one row at a time, or one anchor with the ops that are fused to it. Expert matmuls
+    that differ only in their weights count as one.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Hir_RowsType:$rows,
                        Variadic<AnyTypeOf<[Hir_Tensor, Hir_CacheType]>>:$inputs);

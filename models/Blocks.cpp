@@ -6,22 +6,41 @@ static mlir::FloatAttr f32(Graph &graph, double number) {
   return graph.builder().getF32FloatAttr(static_cast<float>(number));
 }
 
-Value embedding(const Scope &scope, int64_t vocabulary, int64_t width) {
-  const Value table = scope.tensor("weight", {vocabulary, width});
+Value embedding(Value table, hir::Index index) {
   Graph &graph = *table.graph;
-  return graph.add<hir::EmbeddingOp>(graph.rowTensor(width), graph.rows(), table.ir);
+  return graph.add<hir::EmbeddingOp>(graph.rowTensor(table.width()), graph.rows(), table.ir, index);
+}
+
+Value splice(Value given, Value otherwise) {
+  return given.graph->addLike<hir::SpliceOp>(given, given.graph->rows(), given.ir, otherwise.ir);
+}
+
+Value broadcast(Value vector) {
+  Graph &graph = *vector.graph;
+  return graph.add<hir::BroadcastOp>(graph.rowTensor(vector.width()), graph.rows(), vector.ir);
+}
+
+Value slice(Value x, int64_t offset, int64_t width) {
+  return x.graph->add<hir::SliceOp>(x.graph->rowTensor(width), x.ir, offset);
+}
+
+Value matmul(Value x, Value weight) {
+  return x.graph->add<hir::MatmulOp>(x.graph->rowTensor(hir::shapeOf(weight.ir)[0]), x.ir,
+                                     weight.ir);
 }
 
 Value linear(const Scope &scope, Value x, int64_t width, bool bias) {
-  const Value weight = scope.tensor("weight", {width, x.width()});
-  const Value product = x.graph->add<hir::MatmulOp>(x.graph->rowTensor(width), x.ir, weight.ir);
+  const Value product = matmul(x, scope.tensor("weight", {width, x.width()}));
   return bias ? product + scope.tensor("bias", {width}) : product;
+}
+
+Value rmsNorm(Value x, Value gain, double epsilon) {
+  return x.graph->addLike<hir::RmsNormOp>(x, x.ir, gain.ir, f32(*x.graph, epsilon));
 }
 
 Value rmsNorm(const Scope &scope, Value x, const NormSpec &spec, std::optional<int64_t> piece) {
   const Value weight = scope.tensor("weight", {piece.value_or(x.width())});
-  const Value gain = spec.addOne ? weight + 1 : weight;
-  return x.graph->addLike<hir::RmsNormOp>(x, x.ir, gain.ir, f32(*x.graph, spec.epsilon));
+  return rmsNorm(x, spec.addOne ? weight + 1 : weight, spec.epsilon);
 }
 
 Value activate(Activation kind, Value x) {
@@ -30,8 +49,8 @@ Value activate(Activation kind, Value x) {
 
 Value softcap(Value x, double cap) { return activate(Activation::Tanh, x * (1 / cap)) * cap; }
 
-Value rope(Value x, llvm::ArrayRef<float> frequencies, int64_t headSize) {
-  return x.graph->addLike<hir::RopeOp>(x, x.ir, x.graph->rotation(frequencies).ir, headSize);
+Value rope(Value x, llvm::ArrayRef<float> frequencies, int64_t headSize, bool grid) {
+  return x.graph->addLike<hir::RopeOp>(x, x.ir, x.graph->rotation(frequencies, grid).ir, headSize);
 }
 
 Value gatedMlp(const Scope &scope, Value x, const MlpSpec &spec) {
@@ -40,34 +59,51 @@ Value gatedMlp(const Scope &scope, Value x, const MlpSpec &spec) {
   return linear(scope / "down_proj", activate(spec.activation, gate) * up, x.width(), spec.bias);
 }
 
-/// Caches the keys and values, then attends to the cache.
-static Value attend(Value queries, Value keys, Value values, const AttentionSpec &spec) {
-  Graph &graph = *queries.graph;
+Value mixExperts(Value x, Value routes, const ExpertWeights &weights, Activation activation) {
+  Graph &graph = *x.graph;
+  const auto multiply = [&](Value input, Value weight) {
+    const int64_t width = hir::shapeOf(weight.ir)[0] / weights.count * (routes.width() / 2);
+    return graph.add<hir::ExpertMatmulOp>(graph.rowTensor(width), input.ir, weight.ir, routes.ir,
+                                          weights.count);
+  };
+  const Value gate = multiply(x, weights.gate);
+  const Value up = multiply(x, weights.up);
+  const Value pieces = multiply(activate(activation, gate) * up, weights.down);
+  return graph.addLike<hir::CombineOp>(x, pieces.ir, routes.ir);
+}
+
+Value cache(Value keys, Value values, const AttentionSpec &spec) {
+  Graph &graph = *keys.graph;
   const auto type =
       graph.builder().getType<hir::CacheType>(spec.kvHeads, spec.headSize, hir::Encoding::F32);
-  const Value cache = graph.add<hir::CacheOp>(type, graph.rows(), keys.ir, values.ir);
+  return graph.add<hir::CacheOp>(type, graph.rows(), keys.ir, values.ir);
+}
+
+Value attend(Value queries, Value cache, const AttentionSpec &spec, mlir::Value relative) {
+  Graph &graph = *queries.graph;
   const auto window = spec.window ? graph.builder().getI64IntegerAttr(*spec.window) : nullptr;
   const auto cap = spec.softcap ? f32(graph, *spec.softcap) : nullptr;
   return graph.addLike<hir::AttentionOp>(queries, graph.rows(), queries.ir, cache.ir, window, cap,
-                                         /*lookAhead=*/false);
+                                         spec.lookAhead, relative);
+}
+
+Value position(const Scope &norm, Value heads, const AttentionSpec &spec) {
+  if (spec.headNorm)
+    heads = rmsNorm(norm, heads, *spec.headNorm, spec.headSize);
+  return rope(heads, spec.frequencies, spec.headSize);
 }
 
 Value selfAttention(const Scope &scope, Value x, const AttentionSpec &spec) {
   const auto project = [&](std::string_view name, int64_t heads) {
     return linear(scope / name, x, heads * spec.headSize, spec.bias);
   };
-  const auto position = [&](std::string_view norm, Value heads) {
-    if (spec.headNorm)
-      heads = rmsNorm(scope / norm, heads, *spec.headNorm, spec.headSize);
-    return rope(heads, spec.frequencies, spec.headSize);
-  };
-
   Value queries = project("q_proj", spec.heads);
   Value keys = project("k_proj", spec.kvHeads);
   const Value values = project("v_proj", spec.kvHeads);
-  queries = position("q_norm", queries) * spec.queryScale;
-  keys = position("k_norm", keys);
-  return linear(scope / "o_proj", attend(queries, keys, values, spec), x.width(), spec.bias);
+  queries = position(scope / "q_norm", queries, spec) * spec.queryScale;
+  keys = position(scope / "k_norm", keys, spec);
+  const Value mixed = attend(queries, cache(keys, values, spec), spec);
+  return linear(scope / "o_proj", mixed, x.width(), spec.bias);
 }
 
 } // namespace rlxc::models

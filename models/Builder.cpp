@@ -20,6 +20,26 @@ Value operator*(Value lhs, Value rhs) {
 
 Value operator*(Value lhs, double rhs) { return lhs * scalarBeside(lhs, rhs); }
 
+Value permute(Value constant, Shape view, Shape order, Shape shape) {
+  Graph &graph = *constant.graph;
+  return graph.add<hir::PermuteOp>(graph.constantTensor(shape), constant.ir, view, order);
+}
+
+Value reshape(Value constant, Shape shape) {
+  return permute(constant, {hir::sizeOf(constant.ir)}, {0}, shape);
+}
+
+Value stack(llvm::ArrayRef<Value> parts) {
+  llvm::SmallVector<mlir::Value> values;
+  int64_t rows = 0;
+  for (const Value &part : parts) {
+    values.push_back(part.ir);
+    rows += hir::shapeOf(part.ir)[0];
+  }
+  Graph &graph = *parts.front().graph;
+  return graph.add<hir::StackOp>(graph.constantTensor({rows, parts.front().width()}), values);
+}
+
 static std::string formatShape(llvm::ArrayRef<int64_t> shape) {
   std::string text;
   for (const int64_t size : shape)
@@ -38,7 +58,7 @@ Graph::Graph(mlir::MLIRContext &context, const TensorLookup &lookup, std::string
   builder_.setInsertionPointToEnd(forward_.addEntryBlock());
 }
 
-Value Graph::tensor(const std::string &name, llvm::ArrayRef<int64_t> shape) {
+Value Graph::tensor(const std::string &name, Shape shape, Shape view, int64_t offset) {
   const std::optional<TensorInfo> info = lookup_(name);
   if (!info)
     rlx::fail("the checkpoint has no tensor {}, but {} calls for one of shape {}. Check "
@@ -48,32 +68,41 @@ Value Graph::tensor(const std::string &name, llvm::ArrayRef<int64_t> shape) {
     rlx::fail("tensor {} has shape {}, but {} calls for {}. Check that the config "
               "belongs to these weights",
               name, formatShape(info->shape), configName_, formatShape(shape));
-  mlir::Value &value = tensors_[name];
-  if (!value) {
-    const auto type = mlir::RankedTensorType::get(shape, builder_.getF32Type());
-    value = add<hir::WeightOp>(type, name, info->stored).ir;
-  }
+  const mlir::Type type = constantTensor(view);
+  mlir::Value &value = tensors_[{builder_.getStringAttr(name), type, offset}];
+  if (!value)
+    value = add<hir::WeightOp>(type, name, info->stored, offset).ir;
   return {this, value};
 }
 
-Value Graph::rotation(llvm::ArrayRef<float> frequencies) {
+Value Graph::literal(Shape shape, llvm::ArrayRef<float> numbers) {
+  return add<hir::LiteralOp>(constantTensor(shape), numbers);
+}
+
+Value Graph::filled(int64_t size, double number) {
+  return literal({size}, std::vector(size, static_cast<float>(number)));
+}
+
+Value Graph::rotation(llvm::ArrayRef<float> frequencies, bool grid) {
   for (hir::RotationOp known : rotations_)
-    if (known.getFrequencies() == frequencies)
+    if (known.getFrequencies() == frequencies && known.getGrid() == grid)
       return {this, known};
   const mlir::OpBuilder::InsertionGuard guard(builder_);
   if (rotations_.empty())
     builder_.setInsertionPointToStart(&forward_.front());
   else
     builder_.setInsertionPointAfter(rotations_.back());
-  const Value made = add<hir::RotationOp>(rowTensor(2 * frequencies.size()), rows(), frequencies);
+  const Value made =
+      add<hir::RotationOp>(rowTensor(2 * frequencies.size()), rows(), frequencies, grid);
   rotations_.push_back(made.ir.getDefiningOp<hir::RotationOp>());
   return made;
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> Graph::finish(Value result) {
-  const mlir::Value asked = addLike<hir::PickOp>(result, forward_.getArgument(1), result.ir).ir;
-  mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), asked);
-  forward_.setType(builder_.getFunctionType(forward_.getArgumentTypes(), asked.getType()));
+  if (hir::rowsOf(result.ir) != asked())
+    result = addLike<hir::PickOp>(result, asked(), result.ir);
+  mlir::func::ReturnOp::create(builder_, builder_.getUnknownLoc(), result.ir);
+  forward_.setType(builder_.getFunctionType(forward_.getArgumentTypes(), result.ir.getType()));
   return std::move(module_);
 }
 
@@ -81,6 +110,15 @@ Scope Scope::operator/(std::string_view name) const {
   Scope inner = *this;
   inner.path_.append(path_.empty() ? "" : ".").append(name);
   return inner;
+}
+
+Scope firstWith(std::initializer_list<Scope> scopes,
+                std::initializer_list<std::string_view> tensors) {
+  for (const Scope &scope : scopes)
+    for (const std::string_view tensor : tensors)
+      if (scope.has(tensor))
+        return scope;
+  return *scopes.begin();
 }
 
 } // namespace rlxc::models

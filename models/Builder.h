@@ -19,6 +19,14 @@ Value operator+(Value lhs, double rhs);
 Value operator*(Value lhs, Value rhs);
 Value operator*(Value lhs, double rhs);
 
+using Shape = llvm::ArrayRef<int64_t>;
+
+/// A constant's numbers, seen as `view`, with those dimensions put in `order`, in a new `shape`.
+Value permute(Value constant, Shape view, Shape order, Shape shape);
+Value reshape(Value constant, Shape shape);
+/// Constant matrices of one width, one below the other.
+Value stack(llvm::ArrayRef<Value> parts);
+
 /// A module whose `@forward` grows at its end.
 class Graph {
 public:
@@ -37,13 +45,24 @@ public:
   /// For making types and attributes.
   mlir::Builder &builder() { return builder_; }
   mlir::Value rows() { return forward_.getArgument(0); }
+  mlir::Value asked() { return forward_.getArgument(1); }
+  mlir::Type constantTensor(Shape shape) {
+    return mlir::RankedTensorType::get(shape, builder_.getF32Type());
+  }
   mlir::Type rowTensor(int64_t width) { return hir::rowTensor(builder_.getContext(), width); }
 
   bool hasTensor(std::string_view name) const { return lookup_(name).has_value(); }
   /// A tensor of the checkpoint, which must have this shape. Asking again gives the same value.
-  Value tensor(const std::string &name, llvm::ArrayRef<int64_t> shape);
-  /// Equal frequencies give the same value. Rotations come before all other ops.
-  Value rotation(llvm::ArrayRef<float> frequencies);
+  Value tensor(const std::string &name, Shape shape) { return tensor(name, shape, shape, 0); }
+  /// Its numbers from `offset` on, as a constant of shape `view`, which has at most two dimensions.
+  Value tensor(const std::string &name, Shape shape, Shape view, int64_t offset);
+  Value literal(Shape shape, llvm::ArrayRef<float> numbers);
+  /// A vector with one number throughout.
+  Value filled(int64_t size, double number);
+  /// The values that the caller gives for each row.
+  Value input(int64_t width) { return add<hir::InputOp>(rowTensor(width), rows()); }
+  /// Equal arguments give the same value. Rotations come before all other ops.
+  Value rotation(llvm::ArrayRef<float> frequencies, bool grid = false);
 
   /// Makes `@forward` return the asked rows of `result`.
   mlir::OwningOpRef<mlir::ModuleOp> finish(Value result);
@@ -54,7 +73,7 @@ private:
   mlir::OpBuilder builder_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   mlir::func::FuncOp forward_;
-  llvm::StringMap<mlir::Value> tensors_;
+  llvm::DenseMap<std::tuple<mlir::Attribute, mlir::Type, int64_t>, mlir::Value> tensors_;
   llvm::SmallVector<hir::RotationOp> rotations_;
 };
 
@@ -67,13 +86,19 @@ public:
   Scope operator/(int64_t index) const { return *this / std::to_string(index); }
 
   bool has(std::string_view name) const { return graph_->hasTensor((*this / name).path_); }
-  Value tensor(std::string_view name, llvm::ArrayRef<int64_t> shape) const {
-    return graph_->tensor((*this / name).path_, shape);
+  Value tensor(std::string_view name, Shape shape) const { return tensor(name, shape, shape); }
+  Value tensor(std::string_view name, Shape shape, Shape view, int64_t offset = 0) const {
+    return graph_->tensor((*this / name).path_, shape, view, offset);
   }
+  Graph &graph() const { return *graph_; }
 
 private:
   Graph *graph_;
   std::string path_;
 };
+
+/// The first of the scopes that holds one of the tensors, or else the first of all.
+Scope firstWith(std::initializer_list<Scope> scopes,
+                std::initializer_list<std::string_view> tensors);
 
 } // namespace rlxc::models

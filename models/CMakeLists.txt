@@ -1,5 +1,6 @@
 rlx_library(rlxc_models
-  SOURCES Blocks.cpp Builder.cpp Config.cpp Decoder.cpp Gemma.cpp Llama.cpp Models.cpp Rope.cpp
+  SOURCES Blocks.cpp Builder.cpp Config.cpp Decoder.cpp Families.cpp Gemma.cpp Gemma4.cpp
+          Llada2.cpp Llama.cpp Models.cpp Rope.cpp
   PUBLIC rlx_json)
 rlx_use_hir(rlxc_models)
 set_source_files_properties(Config.cpp Rope.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

@@ -43,13 +43,19 @@ Config Config::child(std::string_view key) const {
   return inner;
 }
 
-int64_t Config::size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const {
+int64_t Config::size(std::string_view key, std::optional<int64_t> fallback, int64_t most,
+                     int64_t least) const {
   if (fallback && !contains(key))
     return *fallback;
-  const double value = at(key).is_number() ? at(key).get<double>() : 0;
-  if (value < 1 || value > static_cast<double>(most) || value != std::floor(value))
-    reject(key, fmt::format("it must be a whole number from 1 to {}", most));
+  const double value = at(key).is_number() ? at(key).get<double>() : -1;
+  if (value < static_cast<double>(least) || value > static_cast<double>(most) ||
+      value != std::floor(value))
+    reject(key, fmt::format("it must be a whole number from {} to {}", least, most));
   return static_cast<int64_t>(value);
+}
+
+int64_t Config::count(std::string_view key, int64_t fallback, int64_t most) const {
+  return contains(key) && !isSet(key) ? 0 : size(key, fallback, most, 0);
 }
 
 double Config::number(std::string_view key, std::optional<double> fallback, double least) const {

@@ -32,8 +32,11 @@ public:
 
   /// The object under a key; an empty one if it is not set.
   Config child(std::string_view key) const;
-  /// A whole number from 1 to `most`.
-  int64_t size(std::string_view key, std::optional<int64_t> fallback, int64_t most) const;
+  /// A whole number from `least` to `most`.
+  int64_t size(std::string_view key, std::optional<int64_t> fallback, int64_t most,
+               int64_t least = 1) const;
+  /// A whole number from 0 to `most`, where null is 0.
+  int64_t count(std::string_view key, int64_t fallback, int64_t most) const;
   /// A number from `least` up to a bound that keeps products of two finite in f32.
   double number(std::string_view key, std::optional<double> fallback, double least = kLeast) const;
   /// A list of `count` such numbers.

@@ -4,18 +4,17 @@
 
 namespace rlxc::models {
 
-constexpr int64_t kMaxWidth = 1 << 24;
-constexpr int64_t kMaxHeads = 4096;
-constexpr int64_t kMaxHeadSize = 4096;
-
 void rejectUnsupported(const Config &config) {
   if (config.isSet("quantization_config"))
     config.reject("quantization_config",
                   "quantised checkpoints are not supported. Use one in f32, f16 or bf16");
-  if (config.flag("use_bidirectional_attention", false))
-    config.reject("use_bidirectional_attention", "only causal attention is supported");
   if (!config.flag("is_causal", true))
     config.reject("is_causal", "only causal attention is supported");
+}
+
+static void rejectVariedLayers(const Config &config) {
+  if (config.flag("use_bidirectional_attention", false))
+    config.reject("use_bidirectional_attention", "only causal attention is supported");
   if (!config.child("per_layer_config").empty())
     config.reject("per_layer_config", "this model's layers must all have the same sizes");
 }
@@ -49,6 +48,8 @@ static AttentionSpec readAttention(const Config &config, const Defaults &default
 
 DecoderSpec readDecoder(const Config &config, const Defaults &defaults) {
   rejectUnsupported(config);
+  if (!defaults.variesLayers)
+    rejectVariedLayers(config);
   const int64_t hidden = config.size("hidden_size", defaults.hidden, kMaxWidth);
   return {.vocabulary = config.size("vocab_size", defaults.vocabulary, kMaxWidth),
           .hidden = hidden,
@@ -60,14 +61,16 @@ DecoderSpec readDecoder(const Config &config, const Defaults &defaults) {
           .attention = readAttention(config, defaults, hidden)};
 }
 
-Activation readActivation(const Config &config, std::string_view key, Activation fallback) {
-  if (!config.contains(key))
-    return fallback;
-  return config.choice<Activation>(key, {{"silu", Activation::Silu},
-                                         {"swish", Activation::Silu},
-                                         {"gelu_pytorch_tanh", Activation::GeluTanh},
-                                         {"gelu_new", Activation::GeluTanh},
-                                         {"gelu_fast", Activation::GeluTanh}});
+bool slides(const Config &config, int64_t layers, int64_t period, int64_t index) {
+  if (!config.isSet("layer_types"))
+    return (index + 1) % period != 0;
+  const std::vector<std::string> types = config.texts("layer_types");
+  if (std::ssize(types) != layers)
+    config.reject("layer_types", "it must list " + std::to_string(layers) + " layers");
+  if (types[index] != "sliding_attention" && types[index] != "full_attention")
+    config.reject("layer_types", "only sliding_attention and full_attention are supported, not " +
+                                     types[index].substr(0, 60));
+  return types[index] == "sliding_attention";
 }
 
 Value preNormLayer(const Scope &layer, const DecoderSpec &spec, Value x) {
@@ -78,23 +81,17 @@ Value preNormLayer(const Scope &layer, const DecoderSpec &spec, Value x) {
   return x + gatedMlp(layer / "mlp", norm("post_attention_layernorm", x), spec.mlp);
 }
 
-/// The first of the scopes that holds one of the tensors, or else the first of all.
-static Scope firstWith(std::initializer_list<Scope> scopes,
-                       std::initializer_list<std::string_view> tensors) {
-  for (const Scope &scope : scopes)
-    for (const std::string_view tensor : tensors)
-      if (scope.has(tensor))
-        return scope;
-  return *scopes.begin();
+Scope bodyOf(const Scope &root) {
+  // Beside a vision tower, transformers 4 and 5 nest the text model in opposite ways. A model that
+  // was saved without its head has no prefix.
+  return firstWith(
+      {root / "model", root / "language_model.model", root / "model.language_model", root},
+      {"embed_tokens.weight", "norm.weight"});
 }
 
 Output decoder(const Scope &root, const DecoderSpec &spec, Layer layer) {
-  // Beside a vision tower, transformers 4 and 5 nest the text model in opposite ways. A model that
-  // was saved without its head has no prefix.
-  const Scope body = firstWith(
-      {root / "model", root / "language_model.model", root / "model.language_model", root},
-      {"embed_tokens.weight", "norm.weight"});
-  Scope table = body / "embed_tokens";
+  const Scope body = bodyOf(root);
+  Scope table = body / spec.embeddingName;
   Scope head = firstWith({root / "lm_head", root / "language_model.lm_head"}, {"weight"});
   // As in transformers, tying only fills a gap: a checkpoint with both tensors keeps both.
   if (spec.tied && !head.has("weight"))
@@ -102,13 +99,15 @@ Output decoder(const Scope &root, const DecoderSpec &spec, Layer layer) {
   else if (spec.tied && !table.has("weight"))
     table = head;
 
-  Value x = embedding(table, spec.vocabulary, spec.hidden);
+  Value x = embedding(table.tensor("weight", {spec.vocabulary, spec.hidden}));
   if (spec.scaleEmbedding)
     x = x * std::sqrt(spec.hidden);
+  x = splice(root.graph().input(spec.hidden), x);
   for (int64_t i = 0; i < spec.layers; ++i)
     x = layer(body / "layers" / i, i, x);
   const Value logits = linear(head, rmsNorm(body / "norm", x, spec.norm), spec.vocabulary);
-  return {spec.logitSoftcap ? softcap(logits, *spec.logitSoftcap) : logits, spec.context};
+  return {spec.logitSoftcap ? softcap(logits, *spec.logitSoftcap) : logits,
+          {.context = spec.context}};
 }
 
 } // namespace rlxc::models

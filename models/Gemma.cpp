@@ -1,6 +1,6 @@
 // Gemma 1, 2 and 3.
 
-#include "models/Families.h"
+#include "models/Decoder.h"
 #include "models/Rope.h"
 
 #include <cmath>
@@ -50,19 +50,6 @@ DecoderSpec readGemma2Or3(const Config &config, const Defaults &defaults) {
   spec.mlp.activation = readActivation(config, "hidden_activation", Activation::GeluTanh);
   spec.attention.queryScale = 1 / std::sqrt(config.number("query_pre_attn_scalar", 256));
   return spec;
-}
-
-/// Whether a layer has a sliding window. Unless they are listed, all do but every `period`th.
-bool slides(const Config &config, int64_t layers, int64_t period, int64_t index) {
-  if (!config.isSet("layer_types"))
-    return (index + 1) % period != 0;
-  const std::vector<std::string> types = config.texts("layer_types");
-  if (std::ssize(types) != layers)
-    config.reject("layer_types", "it must list " + std::to_string(layers) + " layers");
-  if (types[index] != "sliding_attention" && types[index] != "full_attention")
-    config.reject("layer_types", "only sliding_attention and full_attention are supported, not " +
-                                     types[index].substr(0, 60));
-  return types[index] == "sliding_attention";
 }
 
 int64_t readWindow(const Config &config) {
@@ -147,6 +134,7 @@ Output gemma3(const Scope &root, const Config &config) {
   DecoderSpec spec = readGemma2Or3(text, kGemma3);
   // In transformers the head belongs to the outer model, which does not cap its logits.
   spec.tied = config.flag("tie_word_embeddings", true);
+  spec.attention.lookAhead = true;
   return gemma3Decoder(root, text, spec);
 }
 

@@ -1,6 +1,6 @@
 // Llama, and the models that are published as one, such as SmolLM2.
 
-#include "models/Families.h"
+#include "models/Decoder.h"
 #include "models/Rope.h"
 
 namespace rlxc::models {

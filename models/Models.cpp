@@ -1,20 +1,61 @@
 #include "models/Models.h"
 
 #include "models/Families.h"
+#include "runtime/support/Fail.h"
 
 namespace rlxc::models {
+namespace {
+
+/// A family has a language model, an image encoder, or both.
+struct Family {
+  Output (*text)(const Scope &root, const Config &config) = nullptr;
+  Output (*vision)(const Scope &root, const Config &config, std::optional<ImageSize>) = nullptr;
+  Output (*audio)(const Scope &root, const Config &config) = nullptr;
+};
+
+Family familyOf(const Config &config) {
+  return config.choice<Family>("model_type", {{"gemma", {gemma1}},
+                                              {"gemma2", {gemma2}},
+                                              {"gemma3_text", {gemma3Text}},
+                                              {"gemma3", {gemma3}},
+                                              {"gemma4_text", {gemma4Text}},
+                                              {"gemma4", {gemma4}},
+                                              {"gemma4_unified_text", {gemma4Text}},
+                                              {"gemma4_unified", {gemma4}},
+                                              {"llada2_moe", {llada2}},
+                                              {"llama", {llama}}});
+}
+
+Output build(const Scope &root, const Config &config, const Request &request) {
+  const Family family = familyOf(config);
+  if (request.part.empty() && family.text)
+    return family.text(root, config);
+  if (request.part == "audio" && family.audio)
+    return family.audio(root, config);
+  if (request.part != "audio" && family.vision)
+    return family.vision(root, config, request.imageSize);
+  rlx::fail("a model of the type {} has no {} part", config.text("model_type"), request.part);
+}
+
+} // namespace
 
 Model buildModel(mlir::MLIRContext &context, const nlohmann::json &config,
-                 const TensorLookup &lookup) {
+                 const TensorLookup &lookup, const Request &request) {
   const Config checked(config);
-  const auto family = checked.choice<Family>("model_type", {{"gemma", gemma1},
-                                                            {"gemma2", gemma2},
-                                                            {"gemma3_text", gemma3Text},
-                                                            {"gemma3", gemma3},
-                                                            {"llama", llama}});
   Graph graph(context, lookup, checked.source());
-  const Output output = family(Scope(graph), checked);
-  return {graph.finish(output.logits), checked.text("model_type"), output.context};
+  const Output output = build(Scope(graph), checked, request);
+  return {graph.finish(output.result), checked.text("model_type"), output.interface};
+}
+
+std::string_view towerOf(std::string_view tensor) {
+  llvm::StringRef name = tensor;
+  name.consume_front("model.");
+  name = name.split('.').first;
+  if (llvm::is_contained({"vision_tower", "vision_model", "vision_embedder", "embed_vision",
+                          "multi_modal_projector"},
+                         name))
+    return "vision";
+  return name == "audio_tower" || name == "embed_audio" ? "audio" : "";
 }
 
 } // namespace rlxc::models

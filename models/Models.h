@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dialects/Hir.h"
+#include "dialects/Interface.h"
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -21,17 +22,31 @@ struct TensorInfo {
 using TensorLookup = std::function<std::optional<TensorInfo>(std::string_view name)>;
 
 struct Model {
-  /// Holds `@forward(%rows, %asked)`, which returns the logits of the asked rows.
+  /// Holds `@forward(%rows, %asked)`, which returns the logits or features of the asked rows.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   /// The config's `model_type`.
   std::string architecture;
-  /// The most positions that the model was made for.
-  int64_t context;
+  hir::Interface interface;
+};
+
+struct ImageSize {
+  int64_t height;
+  int64_t width;
+};
+
+struct Request {
+  /// "vision" or "audio" builds that tower alone.
+  std::string_view part;
+  /// What the checkpoint's processor makes of every image, if that is fixed.
+  std::optional<ImageSize> imageSize;
 };
 
 /// Builds the graph that a `config.json` describes, and loads the dialects that it needs.
 /// Throws rlx::Error for an unsupported config, or a missing or misshapen tensor.
 Model buildModel(mlir::MLIRContext &context, const nlohmann::json &config,
-                 const TensorLookup &lookup);
+                 const TensorLookup &lookup, const Request &request = {});
+
+/// The tower that a tensor of a language model's checkpoint belongs to: "vision", "audio" or none.
+std::string_view towerOf(std::string_view tensor);
 
 } // namespace rlxc::models

@@ -12,6 +12,8 @@ struct RopeSource {
   /// Version 4's key for the base.
   std::string_view baseKey = "rope_theta";
   double defaultBase = 10'000;
+  /// Set if the model can turn just a part of each head: the part where the config names none.
+  std::optional<double> defaultPart;
 };
 
 /// RoPE's angles for one step in position, rounded step by step as transformers rounds them.
@@ -19,6 +21,7 @@ std::vector<float> ropeFrequencies(const Config &config, const RopeSource &sourc
                                    int64_t context);
 
 /// The same for a model whose layers all share one set of parameters.
-std::vector<float> ropeFrequencies(const Config &config, int64_t headSize, int64_t context);
+std::vector<float> ropeFrequencies(const Config &config, int64_t headSize, int64_t context,
+                                   std::optional<double> defaultPart = {});
 
 } // namespace rlxc::models

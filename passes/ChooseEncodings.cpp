@@ -18,16 +18,12 @@ namespace {
 
 using hir::Encoding;
 
-/// The narrowest encoding that is known to hold a constant's values exactly.
-Encoding storedEncoding(Value constant) {
-  if (auto weight = constant.getDefiningOp<hir::WeightOp>())
-    return weight.getStored();
-  if (auto stack = constant.getDefiningOp<hir::StackOp>()) {
-    const auto parts = llvm::map_to_vector(stack.getParts(), storedEncoding);
-    if (llvm::all_equal(parts))
-      return parts.front();
-  }
-  return Encoding::F32;
+/// A table of this many numbers that no matmul shares, such as one of positions, costs too little
+/// to be worth quantizing.
+constexpr int64_t kSmallTable = 1 << 23;
+
+bool isOnlyLookedUp(Value table) {
+  return llvm::all_of(table.getUsers(), llvm::IsaPred<hir::EmbeddingOp>);
 }
 
 /// Whether a value reaches a cache or the model's result without passing another anchor.
@@ -44,10 +40,17 @@ bool feedsCacheOrResult(Value value) {
 
 /// At q4 the matrices that lose the most for their size keep 6 bits: the embedding, the head, and
 /// those that make keys and values.
-Encoding encodingAt(Encoding precision, Operation *reader) {
-  const bool sensitive = precision == Encoding::Q4 && (isa<hir::EmbeddingOp>(reader) ||
-                                                       feedsCacheOrResult(reader->getResult(0)));
-  return sensitive ? Encoding::Q6 : precision;
+Encoding encodingAt(std::optional<Encoding> precision, Operation *reader) {
+  const Value matrix = reader->getOperand(1);
+  if (isa<hir::MatmulOp>(reader) && hir::isRouter(reader))
+    return Encoding::F32;
+  auto lookup = dyn_cast<hir::EmbeddingOp>(reader);
+  if (!precision || (!hir::isFloat(*precision) && lookup && lookup.getByRow() &&
+                     hir::sizeOf(matrix) <= kSmallTable))
+    return hir::storedEncoding(matrix);
+  const bool sensitive = precision == Encoding::Q4 && !isa<hir::ExpertMatmulOp>(reader) &&
+                         (lookup || feedsCacheOrResult(reader->getResult(0)));
+  return sensitive ? Encoding::Q6 : *precision;
 }
 
 class ChooseEncodings : public PassWrapper<ChooseEncodings, OperationPass<ModuleOp>> {
@@ -70,6 +73,7 @@ public:
       return signalPassFailure();
     }
     encoded_.clear();
+    getOperation().walk([](hir::EmbeddingOp op) { op.setByRow(isOnlyLookedUp(op.getTable())); });
     // Keys and values are floats like the weights that they last came through, or else bf16.
     Encoding recent = precision.value_or(Encoding::F32);
     getOperation().walk([&](Operation *op) {
@@ -78,13 +82,14 @@ public:
         cache.getResult().setType(
             hir::CacheType::get(&getContext(), type.getHeads(), type.getHeadSize(),
                                 hir::isFloat(recent) ? recent : Encoding::BF16));
-      } else if (isa<hir::MatmulOp, hir::EmbeddingOp>(op)) {
+      } else if (isa<hir::MatmulOp, hir::ExpertMatmulOp, hir::EmbeddingOp>(op)) {
         OpOperand &matrix = op->getOpOperand(1);
         if (hir::encodingOf(matrix.get().getType()))
           return;
-        recent = precision ? encodingAt(*precision, op) : storedEncoding(matrix.get());
+        recent = encodingAt(precision, op);
         encode(matrix, recent);
-        if (isa<hir::MatmulOp>(op))
+        auto experts = dyn_cast<hir::ExpertMatmulOp>(op);
+        if (isa<hir::MatmulOp>(op) || (experts && experts.sharesInput()))
           encode(op->getOpOperand(0), recent);
       }
     });

@@ -47,12 +47,24 @@ bool isPart(hir::SliceOp slice) {
 
 /// Attention finishes one head at a time, so it can encode only groups that lie within a head.
 bool canFollow(Operation *anchor, Operation *op) {
+  if (isa<hir::ExpertMatmulOp>(anchor))
+    return op->hasTrait<hir::Pointwise>();
   if (auto slice = dyn_cast<hir::SliceOp>(op))
     return isPart(slice);
   auto attention = dyn_cast<hir::AttentionOp>(anchor);
   if (const auto encoding = hir::encodingOf(op->getResult(0).getType()); encoding && attention)
     return attention.getCache().getType().getHeadSize() % hir::groupSizeOf(*encoding) == 0;
   return fitsEpilogue(op);
+}
+
+/// Whether `op` is an expert matmul that differs from the group's only in its weights.
+bool isSibling(const Group &group, Operation *op) {
+  auto first = dyn_cast_if_present<hir::ExpertMatmulOp>(group.anchor);
+  auto next = dyn_cast<hir::ExpertMatmulOp>(op);
+  return first && next && first.getInput() == next.getInput() &&
+         first.getRoutes() == next.getRoutes() && first.getExperts() == next.getExperts() &&
+         first.getWeight().getType() == next.getWeight().getType() &&
+         llvm::count_if(group.ops, hir::isAnchor) < kMaxParts;
 }
 
 /// Attention reads its queries in place, so a pick that only it uses costs nothing there.
@@ -73,6 +85,8 @@ public:
 private:
   void place(Operation *op) {
     const Value rows = rowsOf(op);
+    if (!groups_.empty() && isSibling(groups_.back(), op))
+      return add(op, groups_.size() - 1);
     if (hir::isAnchor(op)) {
       groups_.push_back({rows, op});
       for (const Value operand : op->getOperands())
@@ -83,7 +97,9 @@ private:
     const std::optional<size_t> producer = lastProducer(op);
     if (producer && groups_[*producer].anchor && canFollow(groups_[*producer].anchor, op))
       return add(op, *producer);
-    if (groups_.empty() || groups_.back().anchor || groups_.back().rows != rows)
+    // A gather reads other rows than its own, which must all be finished.
+    const bool waits = isa<hir::GatherOp>(op) && producer == groups_.size() - 1;
+    if (groups_.empty() || groups_.back().anchor || groups_.back().rows != rows || waits)
       groups_.push_back({rows});
     add(op, groups_.size() - 1);
   }
@@ -117,16 +133,19 @@ private:
 /// A name for profiles, such as "matmul_4096x640_gelu_tanh".
 std::string nameOf(const Group &group) {
   SetVector<StringRef> names;
-  std::string shape;
+  const auto addSized = [&](Operation *op, StringRef name, int64_t outputs) {
+    const int64_t depth = hir::widthOf(op->getOperand(1));
+    names.insert(StringAttr::get(op->getContext(), name + Twine(outputs) + "x" + Twine(depth)));
+  };
   for (Operation *op : group.ops) {
     if (auto matmul = dyn_cast<hir::MatmulOp>(op)) {
-      shape =
-          ("matmul_" + Twine(hir::widthOf(matmul)) + "x" + Twine(hir::widthOf(matmul.getInput())))
-              .str();
-      names.insert(shape);
+      addSized(op, "matmul_", hir::widthOf(matmul));
+    } else if (auto experts = dyn_cast<hir::ExpertMatmulOp>(op)) {
+      addSized(op, "experts_", hir::widthOf(experts) / experts.chosen());
     } else if (auto activation = dyn_cast<hir::ActivationOp>(op)) {
       names.insert(hir::stringifyActivation(activation.getKind()));
-    } else if (!isa<hir::SliceOp, hir::MulOp, hir::EncodeOp, hir::PickOp>(op)) {
+    } else if (!isa<hir::SliceOp, hir::MulOp, hir::MinOp, hir::MaxOp, hir::EncodeOp, hir::PickOp,
+                    hir::InputOp, hir::SpliceOp>(op)) {
       names.insert(op->getName().stripDialect());
     }
   }

@@ -3,7 +3,8 @@
 //                                                     %g = hir.slice %m at 0
 //                                                     %u = hir.slice %m at (width of %g)
 //
-// Weights that are stored differently stay apart, so that each can keep its encoding.
+// Weights that are stored differently stay apart, so that each can keep its encoding, and so does a
+// router's.
 
 #include "passes/Forward.h"
 #include "passes/Passes.h"
@@ -16,14 +17,25 @@ namespace rlxc::passes {
 namespace {
 
 /// Matmuls in program order, by their input and how their weight is stored.
-using Groups = llvm::MapVector<std::pair<Value, Attribute>, SmallVector<hir::MatmulOp, 3>>;
+using Groups = llvm::MapVector<std::pair<Value, hir::Encoding>, SmallVector<hir::MatmulOp, 3>>;
 
 Groups findGroups(Block &body) {
   Groups groups;
   for (hir::MatmulOp matmul : body.getOps<hir::MatmulOp>())
-    if (auto weight = matmul.getWeight().getDefiningOp<hir::WeightOp>())
-      groups[{matmul.getInput(), weight.getStoredAttr()}].push_back(matmul);
+    if (isa_and_present<hir::WeightOp, hir::PermuteOp>(matmul.getWeight().getDefiningOp()) &&
+        !hir::isRouter(matmul))
+      groups[{matmul.getInput(), hir::storedEncoding(matmul.getWeight())}].push_back(matmul);
   return groups;
+}
+
+/// Moves a constant, and those that it is made of, before `first`.
+void hoist(Value constant, Operation *first, DenseSet<Operation *> &above) {
+  Operation *op = constant.getDefiningOp();
+  if (!above.insert(op).second)
+    return;
+  for (const Value operand : op->getOperands())
+    hoist(operand, first, above);
+  op->moveBefore(first);
 }
 
 /// `above` holds the ops that come before the first of the matmuls.
@@ -34,8 +46,7 @@ void merge(ArrayRef<hir::MatmulOp> matmuls, DenseSet<Operation *> &above) {
   for (hir::MatmulOp matmul : matmuls) {
     weights.push_back(matmul.getWeight());
     width += hir::widthOf(matmul);
-    if (Operation *weight = weights.back().getDefiningOp(); above.insert(weight).second)
-      weight->moveBefore(first);
+    hoist(weights.back(), first, above);
   }
 
   OpBuilder builder(first);

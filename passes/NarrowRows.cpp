@@ -14,7 +14,8 @@ using namespace mlir;
 namespace rlxc::passes {
 namespace {
 
-/// The ops whose rows must stay: those that a cache or the result needs without a pick between.
+/// The ops whose rows must stay: those that a cache, a gather or the result needs without a pick
+/// between.
 DenseSet<Operation *> findFixed(Block &body, Value asked) {
   DenseSet<Operation *> fixed;
   const auto needsEveryRow = [&](Operation *user) {
@@ -22,7 +23,7 @@ DenseSet<Operation *> findFixed(Block &body, Value asked) {
     return fixed.contains(user) && !(pick && pick.getRows() == asked);
   };
   for (Operation &op : llvm::reverse(body))
-    if (isa<hir::CacheOp, hir::DispatchOp, func::ReturnOp>(op) ||
+    if (isa<hir::CacheOp, hir::GatherOp, hir::DispatchOp, func::ReturnOp>(op) ||
         llvm::any_of(op.getUsers(), needsEveryRow))
       fixed.insert(&op);
   return fixed;

@@ -44,7 +44,20 @@ Val exp(Val x) {
 
 Val tanh(Val x) { return 1.0 - 2.0 / (exp(x + x) + 1.0); }
 
+Val sigmoid(Val x) { return 1.0 / (exp(0.0 - x) + 1.0); }
+
 Val silu(Val x) { return x / (exp(0.0 - x) + 1.0); }
+
+Val gelu(Val x) {
+  // The normal distribution's tail beyond |x|, by Abramowitz and Stegun 26.2.17, within 7.5e-8.
+  constexpr double kDensity = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  const Val size = abs(x);
+  const Val t = 1.0 / mulAdd(size, 0.2316419, 1.0);
+  const Val series =
+      polynomial(t, {1.330274429 * kDensity, -1.821255978 * kDensity, 1.781477937 * kDensity,
+                     -0.356563782 * kDensity, 0.319381530 * kDensity});
+  return max(x, 0.0) - series * (t * size) * exp(x * x * -0.5);
+}
 
 Val geluTanh(Val x) {
   // (1 + tanh u) / 2 is the logistic function of 2u, where u = √(2/π)·(x + 0.044715·x³).

@@ -13,7 +13,9 @@ Val roundToInt(Val x);
 /// Within 2 ulp. It is exactly 1 at 0 and exactly 0 below −88, and stays finite above 88.
 Val exp(Val x);
 Val tanh(Val x);
+Val sigmoid(Val x);
 Val silu(Val x);
+Val gelu(Val x);
 Val geluTanh(Val x);
 Val softcap(Val x, float cap);
 

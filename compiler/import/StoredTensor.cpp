@@ -8,36 +8,30 @@
 namespace rlxc {
 namespace {
 
-int64_t countRows(const StoredTensor &tensor) {
-  const std::vector<int64_t> &shape = tensor.shape;
-  return shape.empty()
-             ? 1
-             : std::accumulate(shape.begin(), shape.end() - 1, int64_t{1}, std::multiplies<>());
-}
-
-/// Calls `read(in, part)` to fill `out` with rows, each of its items standing for `weights` values.
+/// Calls `read(in, part)` to fill `out`, each of its items standing for `weights` numbers.
 template <class Item>
-void gather(const StoredTensor &tensor, int64_t firstRow, std::span<Item> out, size_t weights,
-            void (*read)(const std::byte *, std::span<Item>)) {
+void gather(const StoredTensor &tensor, const ElementType &type, int64_t first, std::span<Item> out,
+            size_t weights, void (*read)(const std::byte *, std::span<Item>)) {
   if (out.empty())
     return;
-  const size_t columns = tensor.shape.empty() ? 1 : tensor.shape.back();
-  if (columns == 0 || out.size() * weights % columns != 0)
-    rlx::fail("{}: {} values are not whole rows of {}", tensor.file.string(), out.size() * weights,
-              columns);
-  const int64_t count = out.size() * weights / columns;
-  const int64_t rows = countRows(tensor);
-  if (firstRow < 0 || count > rows - firstRow)
-    rlx::fail("{}: cannot read {} rows from row {} of a tensor that has {}", tensor.file.string(),
-              count, firstRow, rows);
+  const int64_t count = out.size() * weights;
+  const int64_t size =
+      std::accumulate(tensor.shape.begin(), tensor.shape.end(), int64_t{1}, std::multiplies<>());
+  if (first < 0 || count > size - first)
+    rlx::fail("{}: cannot read {} numbers from index {} of a tensor that has {}",
+              tensor.file.string(), count, first, size);
   const size_t head = tensor.interleavedHead;
+  const size_t columns = head == 0 ? type.weights : tensor.shape.back();
+  if (first % columns != 0 || count % columns != 0)
+    rlx::fail("{}: {} numbers from index {} are not whole runs of {}", tensor.file.string(), count,
+              first, columns);
   if (head == 0)
-    return read(&tensor.bytes[tensor.bytes.size() / rows * firstRow], out);
+    return read(&tensor.bytes[first / type.weights * type.bytes], out);
 
   // What is interleaved is a matrix's rows, or a vector's values.
   const size_t sliceItems = tensor.shape.size() == 1 ? 1 : columns / weights;
   const size_t sliceBytes = tensor.bytes.size() / tensor.shape[0];
-  for (size_t done = 0, slice = firstRow; done < out.size(); done += sliceItems, ++slice) {
+  for (size_t done = 0, slice = first / columns; done < out.size(); done += sliceItems, ++slice) {
     const size_t inHead = slice % head;
     const size_t stored = slice - inHead + inHead % (head / 2) * 2 + inHead / (head / 2);
     read(&tensor.bytes[stored * sliceBytes], out.subspan(done, sliceItems));
@@ -46,23 +40,23 @@ void gather(const StoredTensor &tensor, int64_t firstRow, std::span<Item> out, s
 
 } // namespace
 
-void StoredTensor::readRows(int64_t firstRow, std::span<float> out) const {
+void StoredTensor::readNumbers(int64_t first, std::span<float> out) const {
   const ElementType *element = findElementType(type);
   if (!element)
     rlx::fail("{} holds weights of type {}, but only F32, F16 and BF16 can be read. Use a "
               "checkpoint that is not quantized, or a GGUF file.",
               file.string(), type);
-  gather(*this, firstRow, out, 1, element->decode);
+  gather(*this, *element, first, out, 1, element->decode);
   if (holdsOne)
     for (float &value : out)
       value -= 1;
 }
 
-void StoredTensor::readBlocks(int64_t firstRow, std::span<QuantizedBlock> out) const {
+void StoredTensor::readBlocks(int64_t first, std::span<QuantizedBlock> out) const {
   const ElementType *element = findElementType(type);
   if (!element || !element->unpack)
     rlx::fail("{}: weights of type {} are not stored in blocks", file.string(), type);
-  gather(*this, firstRow, out, element->weights, element->unpack);
+  gather(*this, *element, first, out, element->weights, element->unpack);
 }
 
 } // namespace rlxc

@@ -12,7 +12,7 @@
 
 namespace rlxc {
 
-/// A tensor in a mapped file. All dimensions but the last count as rows. Its readers give the
+/// A tensor in a mapped file. Its readers give the
 /// values of the Hugging Face checkpoint, and any thread may call them.
 struct StoredTensor {
   /// The file's own name for the element type, such as "BF16" or "Q4_K".
@@ -26,11 +26,11 @@ struct StoredTensor {
   /// Whether the file holds each value plus 1. Only vectors do, and those are never quantized.
   bool holdsOne = false;
 
-  /// Converts whole rows, from `firstRow` on, until `out` is full. Fails, naming the type, if it
-  /// is not one that weights can have.
-  void readRows(int64_t firstRow, std::span<float> out) const;
+  /// Converts numbers, from the one at index `first` on, until `out` is full. Fails, naming the
+  /// type, if it is not one that weights can have. Interleaved heads are read in whole rows.
+  void readNumbers(int64_t first, std::span<float> out) const;
   /// The same for a quantized type, without decoding.
-  void readBlocks(int64_t firstRow, std::span<QuantizedBlock> out) const;
+  void readBlocks(int64_t first, std::span<QuantizedBlock> out) const;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;

@@ -1,11 +1,11 @@
 #include "compiler/interpreter/Interpreter.h"
 
+#include "compiler/interpreter/Operations.h"
 #include "runtime/support/Fail.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 namespace rlxc::interpreter {
@@ -13,44 +13,7 @@ namespace {
 
 using namespace hir;
 
-/// Any value: a set of rows has no numbers, and a constant has no rows.
-struct Data {
-  /// Indices into the step's rows.
-  std::vector<int32_t> rows;
-  /// Row-major. For each row, a cache holds its keys and then its values.
-  std::vector<float> numbers;
-
-  std::span<const float> row(size_t index) const {
-    const size_t width = numbers.size() / rows.size();
-    return std::span(numbers).subspan(index * width, width);
-  }
-  void append(std::span<const float> more) {
-    numbers.insert(numbers.end(), more.begin(), more.end());
-  }
-};
-
 using Shared = std::shared_ptr<const Data>;
-
-double dot(std::span<const float> a, std::span<const float> b) {
-  double sum = 0;
-  for (size_t i = 0; i < a.size(); ++i)
-    sum += double{a[i]} * b[i];
-  return sum;
-}
-
-double softcap(double x, double cap) { return cap * std::tanh(x / cap); }
-
-double activate(Activation kind, double x) {
-  switch (kind) {
-  case Activation::Tanh:
-    return std::tanh(x);
-  case Activation::Silu:
-    return x / (1 + std::exp(-x));
-  case Activation::GeluTanh:
-    return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-  }
-  llvm_unreachable("unknown activation");
-}
 
 /// The values of one run of one function.
 class Frame {
@@ -98,16 +61,16 @@ private:
     }
     Data out{.rows = rowsOf(op)};
     llvm::TypeSwitch<mlir::Operation *>(op)
-        .Case<WeightOp, ScalarOp, StackOp, AddOp, MulOp, ActivationOp, SoftcapOp, EmbeddingOp,
-              RmsNormOp, RotationOp, RopeOp, SliceOp, PickOp, EncodeOp, CacheOp, MatmulOp,
-              AttentionOp>([&](auto known) { compute(known, out); })
-        .Default([](mlir::Operation *other) {
-          rlx::fail("the interpreter has no op {}", other->getName().getStringRef().str());
+        .Case<WeightOp, EmbeddingOp, InputOp, SpliceOp, RotationOp, PickOp, GatherOp, AttentionOp>(
+            [&](auto known) { compute(known, out); })
+        .Default([&](mlir::Operation *other) {
+          if (!computeFromOperands(other, std::bind_front(&Frame::at, this), out))
+            rlx::fail("the interpreter has no op {}", other->getName().getStringRef().str());
         });
     values_[op->getResult(0)] = std::make_shared<Data>(std::move(out));
   }
 
-  /// An op works on the rows of its first operand, and only `pick` joins two sets of rows.
+  /// An op works on the rows of its first operand, and only `pick` and `gather` join two sets.
   std::vector<int32_t> rowsOf(mlir::Operation *op) const {
     if (op->getNumOperands() == 0)
       return {};
@@ -116,125 +79,81 @@ private:
       if (!isRowTensor(operand.getType()))
         continue;
       const std::vector<int32_t> &own = at(operand).rows;
-      if (mlir::isa<PickOp>(op) ? own.size() != rows_.size() : own != rows)
+      if (mlir::isa<PickOp, GatherOp>(op) ? own.size() != rows_.size() : own != rows)
         rlx::fail("an operand of {} has the wrong rows", op->getName().getStringRef().str());
     }
     return rows;
   }
 
   void compute(WeightOp op, Data &out) const {
-    out.numbers = readWeight_(op.getTensor());
-    if (std::ssize(out.numbers) != op.getType().getNumElements())
-      rlx::fail("tensor {} holds {} numbers, not {}", op.getTensor().str(), out.numbers.size(),
-                op.getType().getNumElements());
-  }
-
-  static void compute(ScalarOp op, Data &out) { out.numbers = {op.getValue().convertToFloat()}; }
-
-  void compute(StackOp op, Data &out) const {
-    for (const mlir::Value part : op.getParts())
-      out.append(at(part).numbers);
-  }
-
-  /// Every kind of `rhs` broadcasts by repeating.
-  template <class Op, class Function> void combine(Op op, Data &out, Function function) const {
-    const std::vector<float> &rhs = at(op.getRhs()).numbers;
-    out.numbers = at(op.getLhs()).numbers;
-    for (size_t i = 0; i < out.numbers.size(); ++i)
-      out.numbers[i] = function(out.numbers[i], rhs[i % rhs.size()]);
-  }
-
-  void compute(AddOp op, Data &out) const { combine(op, out, std::plus<float>()); }
-
-  void compute(MulOp op, Data &out) const { combine(op, out, std::multiplies<float>()); }
-
-  void compute(ActivationOp op, Data &out) const {
-    const Activation kind = op.getKind();
-    for (const float x : at(op.getInput()).numbers)
-      out.numbers.push_back(activate(kind, x));
-  }
-
-  void compute(SoftcapOp op, Data &out) const {
-    const float cap = op.getCap().convertToFloat();
-    for (const float x : at(op.getInput()).numbers)
-      out.numbers.push_back(softcap(x, cap));
+    const std::vector<float> numbers = readWeight_(op.getTensor());
+    const size_t end = op.getOffset() + sizeOf(op);
+    if (numbers.size() < end)
+      rlx::fail("tensor {} holds {} numbers, not {}", op.getTensor().str(), numbers.size(), end);
+    out.append(std::span(numbers).subspan(op.getOffset(), sizeOf(op)));
   }
 
   void compute(EmbeddingOp op, Data &out) const {
-    const int64_t tokens = shapeOf(op.getTable())[0];
+    const auto entries = static_cast<int32_t>(shapeOf(op.getTable())[0]);
     const int64_t width = widthOf(op.getTable());
     for (const int32_t index : out.rows) {
-      const int32_t token = rows_[index].token;
-      if (token < 0 || token >= tokens)
-        rlx::fail("token id {} is outside the vocabulary of {} tokens", token, tokens);
-      out.append(std::span(at(op.getTable()).numbers).subspan(token * width, width));
+      const Row &row = rows_[index];
+      const int32_t entry =
+          op.getIndex() == Index::Token
+              ? row.token
+              : std::clamp(op.getIndex() == Index::X ? row.x : row.y, 0, entries - 1);
+      if (entry < 0 || entry >= entries)
+        rlx::fail("token id {} is outside the vocabulary of {} tokens", entry, entries);
+      out.append(std::span(at(op.getTable()).numbers).subspan(entry * width, width));
     }
   }
 
-  void compute(RmsNormOp op, Data &out) const {
-    const std::span<const float> input = at(op.getInput()).numbers;
-    const std::vector<float> &gain = at(op.getGain()).numbers;
-    const float epsilon = op.getEpsilon().convertToFloat();
-    for (size_t start = 0; start < input.size(); start += gain.size()) {
-      const auto piece = input.subspan(start, gain.size());
-      const double rms = std::sqrt(dot(piece, piece) / piece.size() + epsilon);
-      for (size_t i = 0; i < piece.size(); ++i)
-        out.numbers.push_back(piece[i] / rms * gain[i]);
+  void compute(InputOp op, Data &out) const {
+    for (const int32_t index : out.rows) {
+      const size_t end = out.numbers.size() + widthOf(op);
+      out.append(rows_[index].values);
+      out.numbers.resize(end);
     }
+  }
+
+  void compute(SpliceOp op, Data &out) const {
+    for (size_t r = 0; r < out.rows.size(); ++r)
+      out.append(at(rows_[out.rows[r]].values.empty() ? op.getOtherwise() : op.getGiven()).row(r));
   }
 
   void compute(RotationOp op, Data &out) const {
+    const llvm::ArrayRef<float> frequencies = op.getFrequencies();
     for (const int32_t index : out.rows) {
-      const auto position = static_cast<float>(rows_[index].position);
-      for (const float frequency : op.getFrequencies())
-        out.numbers.push_back(std::cos(double{position * frequency}));
-      for (const float frequency : op.getFrequencies())
-        out.numbers.push_back(std::sin(double{position * frequency}));
+      const Row &row = rows_[index];
+      const auto angle = [&](size_t i) -> double {
+        const int32_t onGrid = i < frequencies.size() / 2 ? row.x : row.y;
+        return static_cast<float>(op.getGrid() ? onGrid : row.position) * frequencies[i];
+      };
+      for (size_t i = 0; i < frequencies.size(); ++i)
+        out.numbers.push_back(std::cos(angle(i)));
+      for (size_t i = 0; i < frequencies.size(); ++i)
+        out.numbers.push_back(std::sin(angle(i)));
     }
   }
 
-  void compute(RopeOp op, Data &out) const {
-    const size_t width = widthOf(op.getInput());
-    const size_t angles = widthOf(op.getRotation()) / 2;
-    const size_t headSize = op.getHeadSize();
-    out.numbers = at(op.getInput()).numbers;
-    for (size_t head = 0; head < out.numbers.size(); head += headSize) {
-      const auto rotation = at(op.getRotation()).row(head / width);
-      for (size_t i = 0; i < angles; ++i) {
-        const double a = out.numbers[head + i];
-        const double b = out.numbers[head + angles + i];
-        out.numbers[head + i] = a * rotation[i] - b * rotation[angles + i];
-        out.numbers[head + angles + i] = b * rotation[i] + a * rotation[angles + i];
+  void compute(GatherOp op, Data &out) const {
+    const int64_t width = widthOf(op.getInput());
+    for (const int32_t index : out.rows)
+      for (int64_t piece = 0; piece < widthOf(op) / width; ++piece) {
+        const int64_t position = rows_[index].position + op.getFrom() + piece;
+        const auto found = std::ranges::find_if(rows_, [&](const Row &other) {
+          return other.sequence == rows_[index].sequence && other.position == position;
+        });
+        if (found == rows_.end())
+          out.numbers.resize(out.numbers.size() + width);
+        else
+          out.append(at(op.getInput()).row(found - rows_.begin()));
       }
-    }
-  }
-
-  void compute(SliceOp op, Data &out) const {
-    for (size_t r = 0; r < out.rows.size(); ++r)
-      out.append(at(op.getInput()).row(r).subspan(op.getOffset(), widthOf(op)));
   }
 
   void compute(PickOp op, Data &out) const {
     for (const int32_t index : out.rows)
       out.append(at(op.getInput()).row(index));
-  }
-
-  void compute(EncodeOp op, Data &out) const { out.numbers = at(op.getInput()).numbers; }
-
-  void compute(CacheOp op, Data &out) const {
-    for (size_t r = 0; r < out.rows.size(); ++r) {
-      out.append(at(op.getKeys()).row(r));
-      out.append(at(op.getValues()).row(r));
-    }
-  }
-
-  void compute(MatmulOp op, Data &out) const {
-    const std::span<const float> weight = at(op.getWeight()).numbers;
-    for (size_t r = 0; r < out.rows.size(); ++r) {
-      const auto input = at(op.getInput()).row(r);
-      for (size_t start = 0; start < weight.size(); start += input.size())
-        out.numbers.push_back(dot(input, weight.subspan(start, input.size())));
-    }
   }
 
   /// The entries of the cache that a row sees.
@@ -267,7 +186,12 @@ private:
         std::vector<double> scores;
         double top = -HUGE_VAL;
         for (const auto entry : entries) {
-          const double score = dot(query, entry.subspan(key, size));
+          double score = dot(query, entry.subspan(key, size));
+          if (op.getRelative()) { // The last entry is the row's own.
+            const size_t distance = entries.size() - 1 - scores.size();
+            score += dot(query, std::span(at(op.getRelative()).numbers)
+                                    .subspan((distance * heads + head) * size, size));
+          }
           scores.push_back(cap > 0 ? softcap(score, cap) : score);
           top = std::max(top, scores.back());
         }

@@ -18,9 +18,13 @@ struct Row {
   int32_t position;
   /// One past the last position of the row's span.
   int32_t spanEnd;
+  /// What the caller gives for the row, if anything, and its place in an image.
+  std::vector<float> values;
+  int32_t x = 0;
+  int32_t y = 0;
 };
 
-/// The values of a checkpoint's tensor, row-major.
+/// The values of a checkpoint's tensor, row-major, as far as any op reads them.
 using WeightReader = std::function<std::vector<float>(std::string_view name)>;
 
 /// The values of a constant, row-major. Sums and products are those of f32 arithmetic.

@@ -21,6 +21,10 @@ int64_t widestWindow(Value cache, int64_t context) {
   return widest;
 }
 
+bool isUsedAfter(Value value, Operation *op) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) { return op->isBeforeInBlock(user); });
+}
+
 } // namespace
 
 ArenaPlan::ArenaPlan(func::FuncOp forward, function_ref<int64_t(Value)> rowBytes) {
@@ -41,20 +45,30 @@ ArenaPlan::ArenaPlan(func::FuncOp forward, function_ref<int64_t(Value)> rowBytes
       alive[slot.offset] = result;
       bytesPerRow = std::max(bytesPerRow, slot.offset + slot.size);
     }
-    std::erase_if(alive, [&](const auto &entry) {
-      return llvm::none_of(entry.second.getUsers(),
-                           [&](Operation *user) { return dispatch->isBeforeInBlock(user); });
-    });
+    std::erase_if(alive, [&](const auto &entry) { return !isUsedAfter(entry.second, dispatch); });
   }
 }
 
-CachePlan::CachePlan(func::FuncOp forward, int64_t context) {
+CachePlan::CachePlan(func::FuncOp forward, const hir::Interface &interface) {
+  const int64_t context = interface.context;
+  std::vector<Value> owners; // Of the places so far.
   for (auto dispatch : forward.getOps<hir::DispatchOp>())
     for (const Value result : dispatch.getResults()) {
       auto type = dyn_cast<hir::CacheType>(result.getType());
       if (!type)
         continue;
-      const int64_t widest = widestWindow(result, context);
+      // Only the same layout keeps the positions that nobody writes finite.
+      const auto finished = std::ranges::find_if(owners, [&](Value owner) {
+        return owner.getType() == type && owner.getDefiningOp() != dispatch &&
+               !isUsedAfter(owner, dispatch);
+      });
+      if (interface.encoder && finished != owners.end()) {
+        const Slot slot = slots[std::exchange(*finished, result)];
+        slots[result] = slot;
+        continue;
+      }
+      owners.push_back(result);
+      const int64_t widest = interface.encoder ? context : widestWindow(result, context);
       const int64_t window = widest < context ? widest : 0;
       const uint32_t group = std::ranges::find(groups, window, &Group::window) - groups.begin();
       if (group == groups.size())

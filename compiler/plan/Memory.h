@@ -3,6 +3,7 @@
 // Where the values of a fused `@forward` live at run time.
 
 #include "dialects/Hir.h"
+#include "dialects/Interface.h"
 
 namespace rlxc {
 
@@ -21,6 +22,7 @@ struct ArenaPlan {
 };
 
 /// Places for caches. Those that keep the same window form a group, and share its pages.
+/// An encoder's last no longer than a step, so its layers take turns in the same places.
 struct CachePlan {
   struct Group {
     /// 0 keeps all positions.
@@ -33,7 +35,7 @@ struct CachePlan {
     uint64_t size;
   };
 
-  CachePlan(mlir::func::FuncOp forward, int64_t context);
+  CachePlan(mlir::func::FuncOp forward, const hir::Interface &interface);
 
   std::vector<Group> groups;
   llvm::DenseMap<mlir::Value, Slot> slots;

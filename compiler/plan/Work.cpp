@@ -74,9 +74,10 @@ flatbuffers::Offset<fb::Work> describeWork(flatbuffers::FlatBufferBuilder &out,
       rowBytes += target.rowBytes(value);
     if (!hir::isConstantTensor(value.getType()))
       continue;
-    if (isa<hir::EmbeddingOp>(*kernel.getArgument(input.getOperandNumber()).user_begin()))
+    Operation *reader = *kernel.getArgument(input.getOperandNumber()).user_begin();
+    if (isa<hir::EmbeddingOp>(reader))
       rowBytes += weights.extentOf(input).size / hir::shapeOf(value)[0];
-    else
+    else if (!isa<hir::ExpertMatmulOp>(reader))
       weightBytes += weights.extentOf(input).size;
   }
   for (const Value result : dispatch.getResults())
@@ -85,14 +86,17 @@ flatbuffers::Offset<fb::Work> describeWork(flatbuffers::FlatBufferBuilder &out,
 
   hir::Encoding encoding = hir::Encoding::F32;
   uint64_t multiplyAdds = 0;
-  for (auto matmul : kernel.getOps<hir::MatmulOp>()) {
-    encoding = *hir::encodingOf(matmul.getWeight().getType());
-    multiplyAdds += hir::widthOf(matmul) * hir::widthOf(matmul.getInput());
-  }
+  for (Operation &op : kernel)
+    if (isa<hir::MatmulOp, hir::ExpertMatmulOp>(op)) {
+      encoding = *hir::encodingOf(op.getOperand(1).getType());
+      multiplyAdds += hir::widthOf(op.getResult(0)) * hir::widthOf(op.getOperand(1));
+    }
   std::optional<fb::Attention> attention;
+  bool looksAhead = false;
   for (auto op : kernel.getOps<hir::AttentionOp>()) {
     const hir::CacheType cache = op.getCache().getType();
     encoding = cache.getEncoding();
+    looksAhead = op.getLookAhead();
     attention.emplace(std::min<uint64_t>(op.getWindow().value_or(0), INT32_MAX),
                       hir::widthOf(op) / cache.getHeadSize(), cache.getHeadSize(),
                       positionBytes(op.getCache()));
@@ -100,7 +104,7 @@ flatbuffers::Offset<fb::Work> describeWork(flatbuffers::FlatBufferBuilder &out,
   const std::vector<fb::PlainResult> results = plainResults(kernel);
   return fb::CreateWorkDirect(out, layerOf(dispatch), arithmeticOf(encoding, target.machine),
                               weightBytes, rowBytes, multiplyAdds,
-                              attention ? &*attention : nullptr, &results);
+                              attention ? &*attention : nullptr, &results, looksAhead);
 }
 
 } // namespace rlxc

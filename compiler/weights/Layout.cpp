@@ -21,12 +21,22 @@ PanelLayout PanelLayout::of(hir::Encoding encoding) {
 MatrixLayout MatrixLayout::readBy(mlir::Operation *op) {
   const mlir::Value matrix = op->getOperand(1);
   const int64_t outputs = hir::shapeOf(matrix)[0];
+  const int64_t depth = hir::widthOf(matrix);
+  const hir::Encoding encoding = *hir::encodingOf(matrix.getType());
+  if (auto matmul = mlir::dyn_cast<hir::ExpertMatmulOp>(op)) {
+    const int64_t experts = matmul.getExperts();
+    return {encoding, 1, outputs / experts, depth, experts};
+  }
+  const int64_t piece = std::max(kPanelColumns, PanelLayout::of(encoding).unitDepth);
+  if (auto lookup = mlir::dyn_cast<hir::EmbeddingOp>(op);
+      lookup && lookup.getByRow() && depth % piece == 0)
+    return {encoding, 1, outputs * (depth / piece), piece};
   int64_t columns = outputs;
   if (mlir::isa<hir::MatmulOp>(op))
     for (mlir::Operation *user : op->getUsers())
       if (auto part = mlir::dyn_cast<hir::SliceOp>(user))
         columns = hir::widthOf(part);
-  return {*hir::encodingOf(matrix.getType()), outputs / columns, columns, hir::widthOf(matrix)};
+  return {encoding, outputs / columns, columns, depth};
 }
 
 CacheLayout::CacheLayout(hir::CacheType type)

@@ -40,12 +40,16 @@ struct MatrixLayout {
   /// Of one part.
   int64_t columns;
   int64_t depth;
+  /// The matrices of this shape, one for each expert, that follow one another.
+  int64_t copies = 1;
 
-  /// The layout in which a kernel's matmul or embedding reads its matrix.
+  /// The layout in which a kernel's matmul or embedding reads its matrix. A table that is stored
+  /// by row has each row cut into pieces, which are then neighbouring columns.
   static MatrixLayout readBy(mlir::Operation *op);
 
   int64_t panelBytes() const { return PanelLayout::of(encoding).panelBytes(depth); }
-  int64_t panels() const { return parts * panelsFor(columns); }
+  int64_t panelsPerCopy() const { return parts * panelsFor(columns); }
+  int64_t panels() const { return copies * panelsPerCopy(); }
   int64_t bytes() const { return panels() * panelBytes(); }
 };
 

@@ -20,7 +20,9 @@ void putRoundedUp(std::byte *norms, int64_t column, double norm) {
 
 } // namespace
 
-std::optional<Screen> Screen::of(mlir::ModuleOp fused) {
+std::optional<Screen> Screen::of(mlir::ModuleOp fused, const hir::Interface &interface) {
+  if (interface.encoder || interface.diffusion)
+    return std::nullopt;
   mlir::Operation *end =
       fused.lookupSymbol<mlir::func::FuncOp>(hir::kForward).front().getTerminator();
   Screen screen{end->getOperand(0).getDefiningOp<hir::DispatchOp>()};

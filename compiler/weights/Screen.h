@@ -10,6 +10,7 @@
 // rounded up, and hold a margin for the rounding of the two f32 sums.
 
 #include "compiler/weights/Layout.h"
+#include "dialects/Interface.h"
 
 #include <span>
 
@@ -19,8 +20,9 @@ struct Screen {
   static constexpr hir::Encoding kEncoding = hir::Encoding::Q6;
   static constexpr int64_t kNormsBytes = kPanelColumns * 2;
 
-  /// Absent if the module's result is not a large, finely encoded matmul, softcapped at most.
-  static std::optional<Screen> of(mlir::ModuleOp fused);
+  /// Absent if the module's result is not a large, finely encoded matmul, softcapped at most, or
+  /// if all of it is always needed.
+  static std::optional<Screen> of(mlir::ModuleOp fused, const hir::Interface &interface);
 
   int64_t depth() const { return hir::shapeOf(matmul->getOperand(1))[1]; }
   /// From the start of a panel.

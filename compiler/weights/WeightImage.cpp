@@ -6,6 +6,8 @@
 #include "runtime/support/Fail.h"
 #include "runtime/support/File.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace rlxc {
@@ -23,17 +25,18 @@ struct Run {
   int64_t first;
   int64_t count;
 };
-using RunVisitor = function_ref<void(Value part, int64_t firstRow, Run run)>;
+/// `first` is the index in `part` of the run's first number.
+using RunVisitor = function_ref<void(Value part, int64_t first, Run run)>;
 
-void forEachRun(Value matrix, int64_t firstRow, Run run, RunVisitor visit) {
+void forEachRun(Value matrix, int64_t depth, int64_t firstRow, Run run, RunVisitor visit) {
   auto stack = matrix.getDefiningOp<hir::StackOp>();
   if (!stack)
-    return visit(matrix, firstRow, run);
+    return visit(matrix, firstRow * depth, run);
   for (const Value part : stack.getParts()) {
-    const int64_t rows = hir::shapeOf(part)[0];
+    const int64_t rows = hir::sizeOf(part) / depth;
     const int64_t count = std::min(run.count, rows - firstRow);
     if (count > 0) {
-      forEachRun(part, firstRow, {run.first, count}, visit);
+      forEachRun(part, depth, firstRow, {run.first, count}, visit);
       run = {run.first + count, run.count - count};
     }
     firstRow = std::max<int64_t>(0, firstRow - rows);
@@ -42,8 +45,9 @@ void forEachRun(Value matrix, int64_t firstRow, Run run, RunVisitor visit) {
 
 /// Tells which rows of which of the stacked parts of `matrix` make up a panel.
 void forEachRun(Value matrix, const MatrixLayout &layout, int64_t panel, RunVisitor visit) {
-  const int64_t first = panel / layout.parts * kPanelColumns;
-  forEachRun(matrix, panel % layout.parts * layout.columns + first,
+  const int64_t first = panel % layout.panelsPerCopy() / layout.parts * kPanelColumns;
+  const int64_t part = panel / layout.panelsPerCopy() * layout.parts + panel % layout.parts;
+  forEachRun(matrix, layout.depth, part * layout.columns + first,
              {0, std::min(kPanelColumns, layout.columns - first)}, visit);
 }
 
@@ -60,13 +64,14 @@ bool hasFiniteScales(const QuantizedBlock &block) {
 
 /// The same source, but failing on numbers that would spoil every result that they touch.
 WeightSource checked(const WeightSource &source) {
-  auto numbers = [source](std::string_view tensor, int64_t firstRow, std::span<float> out) {
-    source.numbers(tensor, firstRow, out);
-    if (!areModerate(out))
+  auto numbers = [source](std::string_view tensor, int64_t first, std::span<float> out) {
+    source.numbers(tensor, first, out);
+    const bool isOpenBound = out.size() == 1 && std::isinf(out[0]); // As clipping has them.
+    if (!isOpenBound && !areModerate(out))
       failAsDamaged(tensor);
   };
-  auto blocks = [source](std::string_view tensor, int64_t firstRow, std::span<QuantizedBlock> out) {
-    source.blocks(tensor, firstRow, out);
+  auto blocks = [source](std::string_view tensor, int64_t first, std::span<QuantizedBlock> out) {
+    source.blocks(tensor, first, out);
     if (!std::ranges::all_of(out, hasFiniteScales))
       failAsDamaged(tensor);
   };
@@ -75,9 +80,13 @@ WeightSource checked(const WeightSource &source) {
 
 } // namespace
 
-WeightImage::WeightImage(ModuleOp fused, const WeightSource &source)
-    : source_(checked(source)), screen_(Screen::of(fused)) {
-  fused.walk([&](hir::WeightOp op) { elements_[op.getTensor()] = op.getType().getNumElements(); });
+WeightImage::WeightImage(ModuleOp fused, const hir::Interface &interface,
+                         const WeightSource &source)
+    : source_(checked(source)), screen_(Screen::of(fused, interface)) {
+  fused.walk([&](hir::WeightOp op) {
+    int64_t &elements = elements_[op.getTensor()];
+    elements = std::max<int64_t>(elements, op.getOffset() + hir::sizeOf(op));
+  });
   DenseMap<std::pair<Value, int64_t>, size_t> known;
   fused.walk([&](hir::DispatchOp dispatch) {
     func::FuncOp kernel = hir::kernelOf(dispatch);
@@ -91,7 +100,10 @@ WeightImage::WeightImage(ModuleOp fused, const WeightSource &source)
         entry = {encode.getInput(), MatrixLayout::readBy(reader)};
         bytes = entry.matrix->bytes();
       }
-      if (!isa<hir::EmbeddingOp>(reader))
+      auto lookup = dyn_cast<hir::EmbeddingOp>(reader);
+      if (auto experts = dyn_cast<hir::ExpertMatmulOp>(reader))
+        bytesPerStep_ += bytes / experts.getExperts() * experts.chosen();
+      else if (!lookup)
         bytesPerStep_ += bytes;
       const auto [place, isNew] =
           known.insert({{input.get(), entry.matrix ? entry.matrix->parts : 0}, entries_.size()});
@@ -100,6 +112,8 @@ WeightImage::WeightImage(ModuleOp fused, const WeightSource &source)
         continue;
       entry.extent = {size_, bytes};
       entries_.push_back(entry);
+      if (lookup && lookup.getByRow())
+        sparse_.push_back(entry.extent);
       size_ += llvm::alignTo(bytes, rlx::abi::kAlignment);
     }
   });
@@ -126,16 +140,20 @@ std::vector<float> WeightImage::evaluate(Value constant) const {
   });
 }
 
-std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel) const {
+std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel,
+                                          Computed &computed) const {
   const MatrixLayout &matrix = *entry.matrix;
   const int64_t stride = llvm::alignTo(matrix.depth, PanelLayout::of(matrix.encoding).unitDepth);
   std::vector<float> weights(kPanelColumns * stride);
-  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t row, Run run) {
+  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t first, Run run) {
     const std::span out = std::span(weights).subspan(run.first * stride, run.count * matrix.depth);
-    if (auto weight = part.getDefiningOp<hir::WeightOp>())
-      source_.numbers(weight.getTensor(), row, out);
-    else
-      std::copy_n(evaluate(part).begin() + row * matrix.depth, out.size(), out.begin());
+    if (auto weight = part.getDefiningOp<hir::WeightOp>()) {
+      source_.numbers(weight.getTensor(), weight.getOffset() + first, out);
+    } else {
+      if (!computed.contains(part))
+        computed[part] = evaluate(part);
+      std::copy_n(computed[part].begin() + first, out.size(), out.begin());
+    }
     // Spread the columns out to their padded places, from the back.
     for (int64_t column = run.count - 1; stride > matrix.depth && column >= 0; --column) {
       float *place = out.data() + column * stride;
@@ -146,24 +164,25 @@ std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel) con
   return weights;
 }
 
-void WeightImage::renderPanel(const Entry &entry, int64_t panel, std::byte *out) const {
+void WeightImage::renderPanel(const Entry &entry, int64_t panel, Computed &computed,
+                              std::byte *out) const {
   const MatrixLayout &matrix = *entry.matrix;
   if (!keepsGgufBlocks(matrix.encoding)) {
-    std::vector<float> weights = readPanel(entry, panel);
+    std::vector<float> weights = readPanel(entry, panel, computed);
     return entry.isScreen ? screen_->packPanel(weights, out)
                           : packPanel(matrix.encoding, std::span(weights), out);
   }
   const int64_t units = PanelLayout::of(matrix.encoding).units(matrix.depth);
   std::vector<QuantizedBlock> blocks(kPanelColumns * units);
-  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t row, Run run) {
-    source_.blocks(part.getDefiningOp<hir::WeightOp>().getTensor(), row,
+  forEachRun(entry.constant, matrix, panel, [&](Value part, int64_t first, Run run) {
+    auto weight = part.getDefiningOp<hir::WeightOp>();
+    source_.blocks(weight.getTensor(), weight.getOffset() + first,
                    std::span(blocks).subspan(run.first * units, run.count * units));
   });
   packPanel(matrix.encoding, blocks, out);
 }
 
 void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
-  std::ranges::fill(out, std::byte{0});
   std::vector<std::byte> packed;
   for (const Entry &entry : entries_) {
     const auto [start, size] = entry.extent;
@@ -175,10 +194,11 @@ void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
       copyOverlap(std::as_bytes(std::span(numbers)), start, out, offset);
       continue;
     }
+    Computed computed;
     packed.resize(size / entry.matrix->panels());
     for (uint64_t panel = (std::max(start, offset) - start) / packed.size();
          start + panel * packed.size() < end; ++panel) {
-      renderPanel(entry, panel, packed.data());
+      renderPanel(entry, panel, computed, packed.data());
       copyOverlap(packed, start + panel * packed.size(), out, offset);
     }
   }

@@ -8,12 +8,12 @@
 
 namespace rlxc {
 
-/// Reads whole rows of a checkpoint's tensor, from `firstRow` on, until `out` is full. Several
+/// Reads a checkpoint's tensor, from the number at index `first` on, until `out` is full. Several
 /// threads call it at once.
 struct WeightSource {
   template <class Element>
   using Reader =
-      std::function<void(std::string_view tensor, int64_t firstRow, std::span<Element> out)>;
+      std::function<void(std::string_view tensor, int64_t first, std::span<Element> out)>;
 
   Reader<float> numbers;
   /// For tensors that are stored in one of GGUF's encodings.
@@ -29,18 +29,21 @@ public:
     uint64_t size;
   };
 
-  WeightImage(mlir::ModuleOp fused, const WeightSource &source);
+  WeightImage(mlir::ModuleOp fused, const hir::Interface &interface, const WeightSource &source);
 
   uint64_t size() const { return size_; }
-  /// The bytes that a step reads: all but the embedding tables.
+  /// The bytes that a step of one row reads: all but the embedding tables and unchosen experts.
   uint64_t bytesPerStep() const { return bytesPerStep_; }
   /// Where a constant input of a dispatch lies.
   Extent extentOf(mlir::OpOperand &input) const { return entries_[entryOf_.at(&input)].extent; }
 
+  /// The tables that are only looked up.
+  const std::vector<Extent> &sparseExtents() const { return sparse_; }
   /// Where the head's screen lies, if it has one.
   std::optional<Extent> screenExtent() const;
 
-  /// Produces the bytes from `offset` on. Several threads may call it at once.
+  /// Produces the bytes from `offset` on in `out`, which starts as zeros. Several threads may call
+  /// it at once.
   void render(uint64_t offset, std::span<std::byte> out) const;
 
 private:
@@ -52,15 +55,20 @@ private:
     bool isScreen = false;
   };
 
+  /// The constants that one call of render() has had to compute.
+  using Computed = llvm::DenseMap<mlir::Value, std::vector<float>>;
+
   std::vector<float> evaluate(mlir::Value constant) const;
   /// The weights of one panel, each column padded with zeros to whole units.
-  std::vector<float> readPanel(const Entry &entry, int64_t panel) const;
-  void renderPanel(const Entry &entry, int64_t panel, std::byte *out) const;
+  std::vector<float> readPanel(const Entry &entry, int64_t panel, Computed &computed) const;
+  void renderPanel(const Entry &entry, int64_t panel, Computed &computed, std::byte *out) const;
 
   WeightSource source_;
   std::optional<Screen> screen_;
   std::vector<Entry> entries_;
   llvm::DenseMap<mlir::OpOperand *, size_t> entryOf_;
+  std::vector<Extent> sparse_;
+  /// How many numbers of each tensor are read.
   llvm::StringMap<int64_t> elements_;
   uint64_t size_ = 0;
   uint64_t bytesPerStep_ = 0;

@@ -73,12 +73,14 @@ public:
         product_(kernel.target.product(op.getCache().getType().getEncoding())),
         heads_(op.getCache().getType().getHeads()),
         headSize_(op.getCache().getType().getHeadSize()),
-        group_(hir::widthOf(op) / (heads_ * headSize_)), mostQueries_(kBlockRows * group_),
+        group_(hir::widthOf(op) / (heads_ * headSize_)),
+        mostQueries_((kernel.interface.encoder ? rlx::abi::kEncoderBlockRows : kBlockRows) *
+                     group_),
         partialBytes_(Partial::bytesPerQuery(layout_.valuePanels)) {}
 
   void emit() {
-    kernel_.info.workspaceBytes = llvm::divideCeil(kernel_.context, kPagePositions) * heads_ *
-                                  kMostSplitRows * group_ * partialBytes_;
+    kernel_.info.workspaceBytes = llvm::divideCeil(kernel_.interface.context, kPagePositions) *
+                                  heads_ * kMostSplitRows * group_ * partialBytes_;
     kernel_.phase([&] { return kernel_.blockCount() * heads_ * splitSegments(); },
                   [&](Val task) { runSegment(task); });
     kernel_.phase([&] { return kernel_.blockCount() * heads_; }, [&](Val task) { runFold(task); });
@@ -199,6 +201,8 @@ private:
                          .beginColumn = max(slots.begin - panel * kPanelColumns, 0),
                          .endColumn = min(slots.end - panel * kPanelColumns, kPanelColumns)});
     });
+    if (op_.getRelative())
+      addRelativeScores(work, start);
     softmax(work, start, slots, partial);
     const Val firstUnit = slots.begin / layout_.panel.unitDepth;
     loop(layout_.valuePanels, [&](Val panel) {
@@ -209,7 +213,26 @@ private:
                                           firstUnit * layout_.panel.unitBytes),
                          .units = ceilDiv(slots.end, layout_.panel.unitDepth) - firstUnit,
                          .sums = partial.values(panel, 0),
-                         .scratch = staging_});
+                         .scratch = staging_,
+                         .endColumn = min(headSize_ - panel * kPanelColumns, kPanelColumns)});
+    });
+  }
+
+  void addRelativeScores(const Work &work, Val start) {
+    forEachQuery(work, [&](Val query, Val row, Val firstColumn) {
+      const Region region(kernel_, row);
+      const RowReader queries = region.reader(op_.getQueries());
+      const RowReader keys = region.reader(op_.getRelative());
+      const Range seen = rangeOf(row);
+      loop(max(seen.begin, start), min(seen.end, start + kPagePositions), 1, [&](Val position) {
+        const Val key = (seen.end - 1 - position) * hir::widthOf(op_) + firstColumn;
+        const Val added = sumOver(headSize_, kernel_.lanes(), [&](Val sum, Val offset, int lanes) {
+          return mulAdd(lanesOf(queries(firstColumn + offset, lanes), 0, sum.lanes()),
+                        lanesOf(keys(key + offset, lanes), 0, sum.lanes()), sum);
+        });
+        const Val address = scoreAddress(query, position - start);
+        store(address, load(address, f32) + added);
+      });
     });
   }
 
@@ -250,10 +273,12 @@ private:
 
   /// Calls `body` with the offset of each vector in a query's weighted values.
   void forEachValue(const Work &work, llvm::function_ref<void(Val offset)> body) const {
-    loop(layout_.valuePanels, [&](Val panel) {
-      for (int64_t column = 0; column < kPanelColumns; column += kernel_.lanes())
+    auto inPanel = [&](Val panel, int64_t columns) {
+      for (int64_t column = 0; column < columns; column += kernel_.lanes())
         body(panel * work.queries * kSumsRowBytes + column * 4);
-    });
+    };
+    loop(headSize_ / kPanelColumns, [&](Val panel) { inPanel(panel, kPanelColumns); });
+    inPanel(headSize_ / kPanelColumns, headSize_ % kPanelColumns);
   }
 
   void clear(const Work &work, const Partial &total) {

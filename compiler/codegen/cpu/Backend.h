@@ -12,8 +12,9 @@ struct Code {
   std::string bytes;
 };
 
-/// Generates the kernels of a fused module, for sequences of up to `context` positions.
-Code generateCode(mlir::ModuleOp fused, Target &target, int64_t context, CodeForm form);
+/// Generates the kernels of a fused module.
+Code generateCode(mlir::ModuleOp fused, const hir::Interface &interface, Target &target,
+                  CodeForm form);
 
 /// Takes a module of kernels through LLVM.
 std::string lower(mlir::ModuleOp kernels, const Machine &machine, CodeForm form);

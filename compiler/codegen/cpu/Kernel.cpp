@@ -23,8 +23,8 @@ int64_t Target::rowBytes(mlir::Value tensor) {
   return hir::widthOf(tensor) * 4;
 }
 
-Kernel::Kernel(Target &target, mlir::func::FuncOp function, int64_t context)
-    : target(target), context(context), info{.name = function.getName().str()},
+Kernel::Kernel(Target &target, mlir::func::FuncOp function, const hir::Interface &interface)
+    : target(target), interface(interface), info{.name = function.getName().str()},
       body_(&function.front()),
       operandCount_(function.getNumArguments() - 1 + function.getNumResults()) {}
 
@@ -58,6 +58,19 @@ Val Kernel::panel(Val index) const {
 }
 
 Row Kernel::row(Val index) const { return Row(rows_ + index * sizeof(abi::Row)); }
+
+Given Kernel::given(Val index) const {
+  return Given(field(offsetof(abi::Launch, given), ptr) + row(index).source() * sizeof(abi::Given));
+}
+
+Val Kernel::runsExpert(Val expert) const {
+  // A loop of no turns or one reads the flag only if there are flags.
+  const Val turns = select(equal(field(offsetof(abi::Launch, experts), i64), 0), 0, 1);
+  return 0 < loop(0, turns, 1, {1}, [&](Val, const Vals &) {
+           const Val flags = field(offsetof(abi::Launch, experts), ptr);
+           return Vals{zeroExtend(load(flags + expert, i8), i64)};
+         })[0];
+}
 
 std::pair<Val, Val> Kernel::block(Val index) const {
   const Val address = field(offsetof(abi::Launch, blocks), ptr) + index * sizeof(abi::Block);

@@ -31,6 +31,7 @@ struct KernelInfo {
   int streamedOperand = -1;
   int64_t scratchBytes = 0;
   int64_t workspaceBytes = 0;
+  int64_t workspaceBytesPerRow = 0;
 };
 
 /// An abi::Row in generated code. Its fields are widened to i64.
@@ -50,10 +51,25 @@ private:
   Val address_;
 };
 
+/// An abi::Given in generated code.
+class Given {
+public:
+  explicit Given(Val address) : address_(address) {}
+
+  Val isAbsent() const { return equal(load(address_, ir::i64), 0); }
+  Val values() const { return load(address_, ir::ptr); }
+  Val x() const { return load(address_ + offsetof(rlx::abi::Given, x), ir::i32); }
+  Val y() const { return load(address_ + offsetof(rlx::abi::Given, y), ir::i32); }
+
+private:
+  static_assert(offsetof(rlx::abi::Given, values) == 0);
+  Val address_;
+};
+
 /// One kernel while its phases are emitted. The accessors are valid inside a phase's functions.
 class Kernel {
 public:
-  Kernel(Target &target, mlir::func::FuncOp function, int64_t context);
+  Kernel(Target &target, mlir::func::FuncOp function, const hir::Interface &interface);
 
   /// Adds a phase: `count` gives its number of tasks, and `run` does one of them.
   void phase(llvm::function_ref<Val()> count, llvm::function_ref<void(Val task)> run);
@@ -68,7 +84,10 @@ public:
   }
   Val panelCount() const { return field(offsetof(rlx::abi::Launch, panelCount), ir::i64); }
   Val panel(Val index) const;
+  /// Whether abi::Launch::experts lets an expert run.
+  Val runsExpert(Val expert) const;
   Row row(Val index) const;
+  Given given(Val index) const;
   /// The first row of a block, and how many it has.
   std::pair<Val, Val> block(Val index) const;
 
@@ -90,8 +109,7 @@ public:
   int lanes() const { return target.machine.lanes; }
 
   Target &target;
-  /// The most positions in a sequence.
-  const int64_t context;
+  const hir::Interface &interface;
   KernelInfo info;
 
 private:
@@ -109,6 +127,7 @@ private:
 // The schedules. Each adds its phases to the kernel.
 /// A `selectable` matmul computes only abi::Launch::panels, when that is given.
 void scheduleMatmul(Kernel &kernel, hir::MatmulOp matmul, bool selectable);
+void scheduleExperts(Kernel &kernel);
 void scheduleScreen(Kernel &kernel, Screen screen);
 void scheduleAttention(Kernel &kernel, hir::AttentionOp attention);
 void scheduleRows(Kernel &kernel);

@@ -13,10 +13,8 @@ namespace {
 /// Each band unpacks the weights again, so rows are split only as far as threads need them to be.
 constexpr int64_t kLeastBandRows = 48;
 constexpr int64_t kTasksPerThread = 8;
-constexpr int64_t kMostBandRows = 258;
 
-/// A block is one panel of each part. A task's blocks are given as places in the list of those to
-/// do.
+/// A task's blocks are given as places in the list of those to do.
 struct Task {
   Val firstRow;
   Val rows;
@@ -74,52 +72,23 @@ private:
   }
 
   void run(const Task &task) {
-    const MatrixLayout &matrix = work_.matrix;
-    const int64_t partBytes = kMostBandRows * kSumsRowBytes;
-    const Val sums = kernel_.allocate(matrix.parts * partBytes);
-    const Val scratch = kernel_.allocate(work_.product.scratchBytes());
-    const Val blocks = kernel_.allocate(2 * rlx::abi::kMostStreams * 8);
-    const Val panels = kernel_.allocate(2 * rlx::abi::kMostStreams * 8);
-    loop(task.blocks, [&](Val index) {
+    const auto blockAt = [&](Val index) {
       const Val place = task.firstPlace + index * task.placeStep;
-      store(blocks + index * 8, place);
-      if (work_.selectable)
-        when(0 < kernel_.panelCount(), [&] { store(blocks + index * 8, kernel_.panel(place)); });
-    });
-
-    loop(matrix.parts, [&](Val part) {
-      loop(task.blocks, [&](Val index) {
-        const Val panel = load(blocks + index * 8, i64) * matrix.parts + part;
-        store(panels + index * 8, kernel_.operand(work_.weightsOperand) + panel * work_.panelBytes);
-      });
-      const Product::Operands operands{.input = work_.input() + task.firstRow * work_.inputStride,
-                                       .inputStride = work_.inputStride,
-                                       .rows = task.rows,
-                                       .panel = load(panels, ptr),
-                                       .units =
-                                           PanelLayout::of(matrix.encoding).units(matrix.depth),
-                                       .sums = sums + part * partBytes,
-                                       .scratch = scratch};
-      when(
-          isStreaming(),
-          [&] { work_.product.stream(operands, {task.blocks, panels, kernel_.prefetchBytes()}); },
-          [&] { work_.product.multiply(operands); });
-    });
-
-    loop(task.blocks, [&](Val index) {
-      const Val block = load(blocks + index * 8, i64);
-      auto finish = [&](int64_t columns) {
-        loop(task.rows, [&](Val row) {
-          work_.finish(task.firstRow + row, block, columns, [&](int part) {
-            return sums + (index * task.rows + row) * kSumsRowBytes + part * partBytes;
-          });
-        });
-      };
-      const int64_t lastColumns = matrix.columns % kPanelColumns;
-      if (lastColumns == 0)
-        return finish(kPanelColumns);
-      when(block < allBlocks_ - 1, [&] { finish(kPanelColumns); }, [&] { finish(lastColumns); });
-    });
+      if (!work_.selectable)
+        return place;
+      return loop(0, min(kernel_.panelCount(), 1), 1, {place},
+                  [&](Val, const Vals &) { return Vals{kernel_.panel(place)}; })[0];
+    };
+    const auto panelOf = [&](Val block, Val part) {
+      return kernel_.operand(work_.weightsOperand) +
+             (block * work_.matrix.parts + part) * work_.panelBytes;
+    };
+    runPanelTask(kernel_, work_.product, work_.matrix,
+                 {work_.input() + task.firstRow * work_.inputStride, work_.inputStride, task.rows,
+                  isStreaming(), task.blocks, blockAt, panelOf},
+                 [&](Val row, Val block, int64_t columns, llvm::function_ref<Val(int)> sums) {
+                   work_.finish(task.firstRow + row, block, columns, sums);
+                 });
   }
 
   Kernel &kernel_;
@@ -128,6 +97,46 @@ private:
 };
 
 } // namespace
+
+void runPanelTask(Kernel &kernel, const Product &product, const MatrixLayout &matrix,
+                  const PanelTask &task, const Finish &finish) {
+  const int64_t partBytes = kMostBandRows * kSumsRowBytes;
+  const Val sums = kernel.allocate(matrix.parts * partBytes);
+  const Val scratch = kernel.allocate(product.scratchBytes());
+  const Val panels = kernel.allocate(2 * rlx::abi::kMostStreams * 8);
+  loop(matrix.parts, [&](Val part) {
+    loop(task.blocks,
+         [&](Val index) { store(panels + index * 8, task.panelOf(task.blockAt(index), part)); });
+    const Product::Operands operands{.input = task.input,
+                                     .inputStride = task.inputStride,
+                                     .rows = task.rows,
+                                     .panel = load(panels, ptr),
+                                     .units = PanelLayout::of(matrix.encoding).units(matrix.depth),
+                                     .sums = sums + part * partBytes,
+                                     .scratch = scratch};
+    when(
+        task.streaming,
+        [&] { product.stream(operands, {task.blocks, panels, kernel.prefetchBytes()}); },
+        [&] { product.multiply(operands); });
+  });
+
+  loop(task.blocks, [&](Val index) {
+    const Val block = task.blockAt(index);
+    auto finishRows = [&](int64_t columns) {
+      loop(task.rows, [&](Val row) {
+        finish(row, block, columns, [&](int part) {
+          return sums + (index * task.rows + row) * kSumsRowBytes + part * partBytes;
+        });
+      });
+    };
+    const int64_t lastColumns = matrix.columns % kPanelColumns;
+    if (lastColumns == 0)
+      return finishRows(kPanelColumns);
+    when(
+        block < matrix.columns / kPanelColumns, [&] { finishRows(kPanelColumns); },
+        [&] { finishRows(lastColumns); });
+  });
+}
 
 void schedulePanels(Kernel &kernel, const PanelWork &work) { PanelEmitter(kernel, work).emit(); }
 

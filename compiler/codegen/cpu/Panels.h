@@ -4,6 +4,30 @@
 
 namespace rlxc::cpu {
 
+/// The most rows in a PanelTask.
+inline constexpr int64_t kMostBandRows = 258;
+
+/// Some encoded rows, multiplied by some blocks of a matrix. A block is one panel of each part.
+struct PanelTask {
+  Val input;
+  Val inputStride;
+  Val rows;
+  /// Whether the rows are few enough for Product::stream(). If not, there is one block.
+  Val streaming;
+  Val blocks;
+  std::function<Val(Val index)> blockAt;
+  std::function<Val(Val block, Val part)> panelOf;
+};
+
+/// Takes `columns` finished sums of a row, which start at the first column of `block`. Those of
+/// each part are at `sums(part)`.
+using Finish = std::function<void(Val row, Val block, int64_t columns,
+                                  llvm::function_ref<Val(int part)> sums)>;
+
+/// Does a task within a phase. `finish` counts rows from the task's first.
+void runPanelTask(Kernel &kernel, const Product &product, const MatrixLayout &matrix,
+                  const PanelTask &task, const Finish &finish);
+
 /// All of a kernel's rows, multiplied by a matrix. The functions are called within the phase.
 struct PanelWork {
   const Product &product;
@@ -16,10 +40,7 @@ struct PanelWork {
   int64_t inputStride;
   /// Whether abi::Launch::panels can narrow the work.
   bool selectable;
-  /// Takes `columns` finished sums of a row, which start at the first column of `panel`. Those of
-  /// each part are at `sums(part)`.
-  std::function<void(Val row, Val panel, int64_t columns, llvm::function_ref<Val(int part)> sums)>
-      finish;
+  Finish finish;
 };
 
 /// Adds the phase that does it.

@@ -27,6 +27,16 @@ void forEachVector(int64_t count, int lanes, llvm::function_ref<void(Val, int)> 
     body(whole, count - whole);
 }
 
+Val sumOver(int64_t count, int lanes, llvm::function_ref<Val(Val, Val, int)> add) {
+  const int64_t whole = count / lanes * lanes;
+  Val sums = loop(0, whole, lanes, {splat(0.0, f32[lanes])}, [&](Val offset, const Vals &soFar) {
+    return Vals{add(soFar[0], offset, lanes)};
+  })[0];
+  if (whole < count)
+    sums = add(sums, whole, count - whole);
+  return reduce(sums, std::plus<>());
+}
+
 int64_t Product::inputRowBytes(int64_t depth) const {
   // An odd number of lines keeps a tile's rows in different sets of the cache.
   return (llvm::divideCeil(layout_.units(depth) * inputUnitBytes(), kLineBytes) | 1) * kLineBytes;

@@ -17,6 +17,9 @@ using RowReader = std::function<Val(Val column, int lanes)>;
 /// Calls `body` for whole vectors of `lanes`, then once for what is left of `count`.
 void forEachVector(int64_t count, int lanes, llvm::function_ref<void(Val offset, int lanes)> body);
 
+/// The same with a vector of `lanes` sums, which `add` updates. Gives their total.
+Val sumOver(int64_t count, int lanes, llvm::function_ref<Val(Val sums, Val offset, int lanes)> add);
+
 /// The bytes in one row of a product's sums.
 inline constexpr int64_t kSumsRowBytes = kPanelColumns * sizeof(float);
 

@@ -35,6 +35,13 @@ Val Region::read(mlir::Value value, Val column, int64_t offset, int lanes, Emitt
     return readArgument(value, row_, column + offset, lanes);
   if (auto slice = mlir::dyn_cast<hir::SliceOp>(op))
     return read(slice.getInput(), column, offset + slice.getOffset(), lanes, emitted);
+  if (auto broadcast = mlir::dyn_cast<hir::BroadcastOp>(op))
+    return read(broadcast.getVector(), column, offset, lanes, emitted);
+  if (auto splice = mlir::dyn_cast<hir::SpliceOp>(op)) {
+    const Val given = read(splice.getGiven(), column, offset, lanes, emitted);
+    const Val otherwise = read(splice.getOtherwise(), column, offset, lanes, emitted);
+    return select(kernel_.given(row_).isAbsent(), otherwise, given);
+  }
   if (auto pick = mlir::dyn_cast<hir::PickOp>(op)) {
     if (pick.getInput().getDefiningOp()) // Made by this kernel, and so for these very rows.
       return read(pick.getInput(), column, offset, lanes, emitted);

@@ -1,9 +1,8 @@
 // A kernel without an anchor takes one row at a time through all of its ops. Those that are not
 // pointwise leave their results in scratch memory, which stays in the L1 cache.
 
-#include "compiler/codegen/Math.h"
 #include "compiler/codegen/cpu/FloatProduct.h"
-#include "compiler/codegen/cpu/Region.h"
+#include "compiler/codegen/cpu/RowOps.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -23,11 +22,13 @@ public:
   void emit() {
     for (mlir::Operation &op : kernel_.body())
       llvm::TypeSwitch<mlir::Operation *>(&op)
-          .Case<hir::EmbeddingOp, hir::RmsNormOp, hir::RotationOp, hir::RopeOp>([&](auto typed) {
-            const Val out = kernel_.allocate(llvm::alignTo(hir::widthOf(typed), 256) * 4);
-            compute(typed, out);
-            region_.bind(typed, rowInMemory(out));
-          })
+          .Case<hir::EmbeddingOp, hir::InputOp, hir::RmsNormOp, hir::LayerNormOp, hir::RotationOp,
+                hir::RopeOp, hir::GatherOp, hir::ConvolveOp, hir::RouteOp, hir::CombineOp>(
+              [&](auto typed) {
+                const Val out = kernel_.allocate(llvm::alignTo(hir::widthOf(typed), 256) * 4);
+                compute({kernel_, row_, region_, out}, typed);
+                region_.bind(typed, rowInMemory(out));
+              })
           .Case([&](hir::CacheOp cache) { append(cache); });
     for (const mlir::Value result : kernel_.results())
       if (hir::isRowTensor(result.getType()))
@@ -35,72 +36,6 @@ public:
   }
 
 private:
-  void compute(hir::EmbeddingOp op, Val out) {
-    const MatrixLayout matrix = MatrixLayout::readBy(op);
-    const Val token = kernel_.row(row_).token();
-    const Val panel = kernel_.operand(op.getTable()) + token / kPanelColumns * matrix.panelBytes();
-    kernel_.target.product(matrix.encoding)
-        .decodeColumn(panel, token % kPanelColumns, matrix.depth, out);
-  }
-
-  void compute(hir::RmsNormOp op, Val out) {
-    const int64_t size = hir::widthOf(op.getGain());
-    const RowReader input = region_.reader(op.getInput());
-    const RowReader gain = region_.reader(op.getGain());
-    const int wide = 2 * kernel_.lanes(); // Two chains of sums hide each other's latency.
-    loop(0, hir::widthOf(op), size, [&](Val first) {
-      auto addSquares = [&](Val sum, Val offset, int lanes) {
-        const Val x = input(first + offset, lanes);
-        store(out + (first + offset) * 4, x);
-        return mulAdd(lanesOf(x, 0, wide), lanesOf(x, 0, wide), sum);
-      };
-      const int64_t whole = size / wide * wide;
-      Val squares = loop(0, whole, wide, {splat(0.0, f32[wide])}, [&](Val offset, const Vals &sum) {
-        return Vals{addSquares(sum[0], offset, wide)};
-      })[0];
-      if (whole < size)
-        squares = addSquares(squares, whole, size - whole);
-      const Val mean = reduce(squares, std::plus<>()) / static_cast<float>(size);
-      const Val scale = 1.0 / sqrt(mean + op.getEpsilon().convertToFloat());
-      forEachVector(size, kernel_.lanes(), [&](Val offset, int lanes) {
-        const Val address = out + (first + offset) * 4;
-        store(address, load(address, f32[lanes]) * scale * gain(offset, lanes));
-      });
-    });
-  }
-
-  void compute(hir::RotationOp op, Val out) {
-    const int64_t count = op.getFrequencies().size();
-    const RowReader frequencies = rowInMemory(table(op.getFrequencies()));
-    const Val position = convert(kernel_.row(row_).position(), f32);
-    forEachVector(count, kernel_.lanes(), [&](Val offset, int lanes) {
-      const CosSin turn = cosSin(position * frequencies(offset, lanes));
-      store(out + offset * 4, turn.cos);
-      store(out + (offset + count) * 4, turn.sin);
-    });
-  }
-
-  void compute(hir::RopeOp op, Val out) {
-    const int64_t half = hir::widthOf(op.getRotation()) / 2;
-    const int64_t headSize = op.getHeadSize();
-    const RowReader input = region_.reader(op.getInput());
-    const RowReader rotation = region_.reader(op.getRotation());
-    loop(0, hir::widthOf(op), headSize, [&](Val head) {
-      forEachVector(half, kernel_.lanes(), [&](Val offset, int lanes) {
-        const Val x = input(head + offset, lanes);
-        const Val y = input(head + offset + half, lanes);
-        const Val cos = rotation(offset, lanes);
-        const Val sin = rotation(offset + half, lanes);
-        store(out + (head + offset) * 4, x * cos - y * sin);
-        store(out + (head + offset + half) * 4, y * cos + x * sin);
-      });
-      forEachVector(headSize - 2 * half, kernel_.lanes(), [&](Val offset, int lanes) {
-        const Val column = head + offset + 2 * half;
-        store(out + column * 4, input(column, lanes));
-      });
-    });
-  }
-
   void append(hir::CacheOp op) {
     const hir::CacheType type = op.getType();
     const CacheLayout layout(type);

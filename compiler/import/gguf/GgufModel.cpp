@@ -287,7 +287,7 @@ private:
       rlx::fail("{}: tensor {} must have {} values, one for each pair in a head",
                 found->second.file.string(), kDivisorsTensor, headSize_ / 2);
     std::vector<float> divisors(headSize_ / 2);
-    found->second.readRows(0, divisors);
+    found->second.readNumbers(0, divisors);
     rope()["rope_freqs"] = divisors;
     unused_.erase(found);
   }
