@@ -5,7 +5,7 @@ source "$(dirname "$0")/setup.sh"
 
 install_packages "${build_packages[@]}" \
   catch2 clang-format-22 clang-tidy-22 libstdc++-12-dev-arm64-cross llvm-22-tools python3-venv \
-  qemu-user
+  ffmpeg qemu-user
 
 step "Installing Python packages"
 venv=$(realpath -m "$build/venv")
