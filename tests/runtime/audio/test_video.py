@@ -60,7 +60,7 @@ def videos(build_dir, tmp_path):
         ("a.webm", "-c:v libvpx -live 1"),
         ("a.mpg", "-q:v 2"),
         ("a.ogv", "-q:v 8"),
-        ("a.wmv", "-q:v 2"),
+        ("a.wmv", "-q:v 2 -g 1"),  # This encoder garbles the bars in predicted frames.
         ("a.gif", ""),
     ],
 )
