@@ -37,12 +37,17 @@ inline std::vector<float> append(Sequence &sequence, std::span<const Token> toke
   return logits;
 }
 
+inline bool sameBits(std::span<const float> a, std::span<const float> b) {
+  return a.size() == b.size() &&
+         (a.empty() || std::memcmp(a.data(), b.data(), a.size_bytes()) == 0);
+}
+
 /// Whether `logits` have the bits that a fresh sequence gives for the last rows of `tokens`.
 inline bool asIfFresh(const Plan &plan, std::span<const Token> tokens,
                       const std::vector<float> &logits) {
   std::vector<float> fresh(logits.size());
   Sequence(plan).append(tokens, fresh);
-  return std::memcmp(fresh.data(), logits.data(), logits.size() * sizeof(float)) == 0;
+  return sameBits(fresh, logits);
 }
 
 } // namespace rlx::test

@@ -1,7 +1,7 @@
 #include "runtime/core/Host.h"
 #include "runtime/core/StreamTuner.h"
 #include "runtime/core/ThreadPool.h"
-#include "tests/support/TempDir.h"
+#include "tests/runtime/core/FakeRoot.h"
 
 #include <catch2/catch.hpp>
 
@@ -39,13 +39,8 @@ struct Probe : abi::Launch {
 };
 
 /// What usableProcessors makes of these files, by their paths from the root.
-int processorsWith(std::initializer_list<std::pair<const char *, const char *>> files) {
-  const test::TempDir root;
-  for (const auto &[name, text] : files) {
-    create_directories((root / name).parent_path());
-    root.write(name, text);
-  }
-  return usableProcessors(root.path());
+int processorsWith(std::initializer_list<std::pair<const char *, std::string>> files) {
+  return usableProcessors(test::FakeRoot(files).path());
 }
 
 } // namespace
