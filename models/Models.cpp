@@ -1,32 +1,46 @@
 #include "models/Models.h"
 
-#include "models/Families.h"
+#include "models/towers/Towers.h"
 #include "runtime/support/Fail.h"
 
 namespace rlxc::models {
 namespace {
 
-/// A family has a language model, an image encoder, or both.
+/// A family has a language model, encoders, or both.
 struct Family {
   Output (*text)(const Scope &root, const Config &config) = nullptr;
   Output (*vision)(const Scope &root, const Config &config, std::optional<ImageSize>) = nullptr;
   Output (*audio)(const Scope &root, const Config &config) = nullptr;
 };
 
+/// Stands in for a language model that the checkpoint has, so that its tower is not taken for it.
+Output unsupportedText(const Scope & /*root*/, const Config &config) {
+  config.reject("model_type", "only the image encoder of such a model is supported. Compile that "
+                              "with --part vision");
+}
+
 Family familyOf(const Config &config) {
-  return config.choice<Family>("model_type", {{"gemma", {gemma1}},
-                                              {"gemma2", {gemma2}},
-                                              {"gemma3_text", {gemma3Text}},
-                                              {"gemma3", {gemma3}},
-                                              {"gemma4_text", {gemma4Text}},
-                                              {"gemma4", {gemma4}},
-                                              {"gemma4_unified_text", {gemma4Text}},
-                                              {"gemma4_unified", {gemma4}},
-                                              {"llada2_moe", {llada2}},
-                                              {"llama", {llama}}});
+  return config.choice<Family>("model_type",
+                               {{"dinov2", {.vision = dinov2}},
+                                {"gemma", {gemma1}},
+                                {"gemma2", {gemma2}},
+                                {"gemma3_text", {gemma3Text}},
+                                {"gemma3", {gemma3, gemma3Vision}},
+                                {"gemma4_text", {gemma4Text}},
+                                {"gemma4", {gemma4, gemma4Vision, gemma4Audio}},
+                                {"gemma4_unified_text", {gemma4Text}},
+                                {"gemma4_unified", {gemma4, unifiedVision, unifiedAudio}},
+                                {"llada2_moe", {llada2}},
+                                {"llama", {llama}},
+                                {"llama4", {unsupportedText, llama4Vision}},
+                                {"siglip", {.vision = siglip}},
+                                {"siglip_vision_model", {.vision = siglipVision}},
+                                {"vit", {.vision = vit}}});
 }
 
 Output build(const Scope &root, const Config &config, const Request &request) {
+  if (!llvm::is_contained({"", "vision", "audio"}, request.part))
+    rlx::fail("unknown part '{}'. Use vision or audio", request.part);
   const Family family = familyOf(config);
   if (request.part.empty() && family.text)
     return family.text(root, config);
