@@ -1,6 +1,7 @@
 #include "runtime/sampling/Draw.h"
 
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 namespace rlx {
@@ -21,8 +22,9 @@ size_t findShare(std::span<const double> edges, double target) {
 } // namespace
 
 Draw::Draw(const SamplingOptions &options, size_t tokenLimit)
-    : scale_(static_cast<float>(std::min<double>(std::numbers::log2e / options.temperature,
-                                                 std::numeric_limits<float>::max()))),
+    : scale_(static_cast<float>(std::min<double>(
+          std::numbers::log2e / (options.temperature == 0 ? 1 : options.temperature),
+          std::numeric_limits<float>::max()))),
       topP_(options.topP), minP_(std::max(options.minP, kNegligible)),
       random_(options.seed ? *options.seed : std::random_device()()) {
   summaries_.reserve(Blocks::countFor(tokenLimit));
@@ -34,7 +36,8 @@ float Draw::Ahead::floorAt(size_t other) const {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(weight) + (other >= index));
 }
 
-void Draw::summarize(std::span<const float> maxima) {
+void Draw::start(std::span<const float> maxima, float best) {
+  best_ = best;
   summaries_.resize(maxima.size());
   edges_.resize(maxima.size() + 1);
   std::array<float, kBlockSize> peaks{};
@@ -74,6 +77,54 @@ float Draw::sumAhead(Blocks &blocks, size_t block, const Ahead &ahead) {
   return sum;
 }
 
+double Draw::weighAll(Blocks &blocks) {
+  double whole = 0;
+  for (size_t block = 0; block < blocks.size(); ++block)
+    whole += weigh(blocks, block);
+  return whole;
+}
+
+double Draw::weighAtLeast(Blocks &blocks, float floor) {
+  double sum = 0;
+  for (size_t block = 0; block < blocks.size(); ++block)
+    sum += sumAhead(blocks, block, {floor, SIZE_MAX});
+  return sum;
+}
+
+// What the tokens that top-p keeps weigh. The lightest of them is found by bisection over the bits
+// of a float, which takes no sorting: it is at least `low`, and less than `high`.
+double Draw::weighTopP(Blocks &blocks, double whole) {
+  const double target = std::max(topP_ * whole, 1.0);
+  const auto weightOf = [](uint32_t bits) { return std::bit_cast<float>(bits); };
+  uint32_t low = std::bit_cast<uint32_t>(kNegligible);
+  uint32_t high = std::bit_cast<uint32_t>(1.0F) + 1;
+  double fromLow = whole;
+  double fromHigh = 0;
+  while (high - low > 1) {
+    // The sum passes the target by less than one token, here too little to matter.
+    if (weightOf(high) < 0x1p-13 * target)
+      return target;
+    if (fromLow - fromHigh < 1.5 * weightOf(low)) // Only one token is left between the two.
+      return fromLow;
+    const uint32_t middle = low + (high - low) / 2;
+    const double sum = weighAtLeast(blocks, weightOf(middle));
+    (sum >= target ? low : high) = middle;
+    (sum >= target ? fromLow : fromHigh) = sum;
+  }
+  return fromHigh + std::ceil((target - fromHigh) / weightOf(low)) * weightOf(low);
+}
+
+float Draw::probability(Blocks &blocks, size_t index, float other) {
+  const double whole = weighAll(blocks);
+  // Each stage keeps the heaviest tokens, so one's are among the other's.
+  double kept = topP_ < 1 ? weighTopP(blocks, whole) : whole;
+  if (minP_ > kNegligible)
+    kept = std::min(kept, weighAtLeast(blocks, minP_));
+  if (other > -kInfinity)
+    kept += std::exp2((other - best_) * scale_);
+  return static_cast<float>(blocks[index / kBlockSize][index % kBlockSize] / kept);
+}
+
 // A point that falls in a block's share but past its weights is drawn again. A share is at most
 // kBlockSize times too large, so that is also the most tries that it takes on average.
 size_t Draw::pick(Blocks &blocks, const Ahead &allowed) {
@@ -108,19 +159,14 @@ bool Draw::isBelowTopP(Blocks &blocks, double weight) {
     if (weight < topP_ * least || weight >= topP_ * most)
       return weight < topP_ * least;
   }
-  double whole = 0;
-  for (size_t block = 0; block < blocks.size(); ++block)
-    whole += weigh(blocks, block);
-  return weight < topP_ * whole;
+  return weight < topP_ * weighAll(blocks);
 }
 
 // Top-p keeps a token if those ahead of it weigh less than p in all. Rather than sort to find where
 // that ends, this draws a token and tests it. If it fails, so would all behind it, and the next
 // draw is among those ahead. Each draw is in proportion to the weights over a superset of the kept
 // tokens, so the result is exact, after about 1 + ln(1 / p) draws.
-size_t Draw::choose(Blocks &blocks, std::span<const float> maxima, float best) {
-  best_ = best;
-  summarize(maxima);
+size_t Draw::choose(Blocks &blocks) {
   Ahead allowed{minP_, SIZE_MAX};
   while (true) {
     const size_t index = pick(blocks, allowed);

@@ -11,11 +11,16 @@ namespace rlx {
 /// The stages that work on probabilities: temperature, top-p, min-p and the random choice.
 class Draw {
 public:
+  /// A temperature of 0 counts as 1.
   Draw(const SamplingOptions &options, size_t tokenLimit);
 
-  /// Returns the chosen logit's index. `maxima` has each block's greatest logit, and `best` is
-  /// the greatest of those. The logits are overwritten.
-  size_t choose(Blocks &blocks, std::span<const float> maxima, float best);
+  /// Begins a row. `maxima` has each block's greatest logit, and `best` is the greatest of those.
+  void start(std::span<const float> maxima, float best);
+  /// Returns the chosen logit's index. The logits are overwritten.
+  size_t choose(Blocks &blocks);
+  /// The probability of a token among those that are kept and one more, whose logit is `other`.
+  /// The logits are overwritten.
+  float probability(Blocks &blocks, size_t index, float other);
 
 private:
   /// The tokens that rank before one: those that weigh more, or as much and have a lower index.
@@ -36,9 +41,11 @@ private:
     bool weighed;
   };
 
-  void summarize(std::span<const float> maxima);
   float weigh(Blocks &blocks, size_t block);
   float sumAhead(Blocks &blocks, size_t block, const Ahead &ahead);
+  double weighAll(Blocks &blocks);
+  double weighAtLeast(Blocks &blocks, float floor);
+  double weighTopP(Blocks &blocks, double whole);
   size_t pick(Blocks &blocks, const Ahead &allowed);
   bool isBelowTopP(Blocks &blocks, double weight);
 

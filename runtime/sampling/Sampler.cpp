@@ -6,6 +6,7 @@
 #include "runtime/support/Fail.h"
 
 #include <cmath>
+#include <utility>
 
 namespace rlx {
 
@@ -31,25 +32,32 @@ void SamplingOptions::validate() const {
 
 struct Sampler::State {
   size_t limit;
+  bool greedy;
+  bool keepsAll;
   int candidates = 0;
   Penalties penalties;
-  /// Each is absent if the options leave it out; without a draw, the choice is greedy.
+  /// Absent if the options leave it out.
   std::optional<TopK> topK;
-  std::optional<Draw> draw;
+  Draw draw;
   std::vector<float> maxima;
 
   State(const SamplingOptions &options, int tokenLimit, std::span<const Token> prompt)
-      : limit(tokenLimit), penalties(options, tokenLimit, prompt) {
+      : limit(tokenLimit), greedy(options.temperature == 0), penalties(options, tokenLimit, prompt),
+        draw(options, limit) {
     maxima.reserve(Blocks::countFor(limit));
-    if (options.temperature == 0) {
-      candidates = 1;
-      return;
-    }
-    draw.emplace(options, limit);
-    if (options.topK > 0 && options.topK < tokenLimit) {
-      candidates = options.topK;
+    if (options.topK > 0 && options.topK < tokenLimit)
       topK.emplace(options.topK, limit);
-    }
+    if (greedy || topK)
+      candidates = greedy ? 1 : options.topK;
+    keepsAll = !topK && options.topP == 1 && options.minP == 0;
+  }
+
+  /// The logits to choose from, with the bias and the penalties.
+  std::span<float> adjust(std::span<float> logits) const {
+    if (logits.size() < limit)
+      fail("the sampler needs {} logits, but got {}", limit, logits.size());
+    penalties.apply(logits);
+    return logits.first(limit);
   }
 
   /// Fills `maxima`, and returns the greatest.
@@ -63,7 +71,8 @@ struct Sampler::State {
     return best;
   }
 
-  Token choose(std::span<float> logits) {
+  /// Works out the confidence only if it is given the logit of the mask.
+  Prediction choose(std::span<float> logits, std::optional<float> maskLogit) {
     Blocks blocks(logits);
     const float best = findMaxima(blocks);
     if (best == kInfinity) {
@@ -74,16 +83,27 @@ struct Sampler::State {
     if (best == -kInfinity)
       fail("no token can be chosen: every logit is minus infinity");
 
-    if (!draw) {
-      const size_t index = std::ranges::find(maxima, best) - maxima.begin();
-      return static_cast<Token>(index * kBlockSize + findAtLeast(blocks[index], 0, best));
-    }
-    if (!topK)
-      return static_cast<Token>(draw->choose(blocks, maxima, best));
+    if (!topK || (greedy && !maskLogit))
+      return chooseAmong(blocks, best, maskLogit);
     topK->gather(blocks, maxima);
     Blocks gathered(topK->logits());
     findMaxima(gathered);
-    return topK->token(draw->choose(gathered, maxima, best));
+    const Prediction chosen = chooseAmong(gathered, best, maskLogit);
+    return {topK->token(chosen.token), chosen.confidence};
+  }
+
+  Prediction chooseAmong(Blocks &blocks, float best, std::optional<float> maskLogit) {
+    if (!greedy || maskLogit)
+      draw.start(maxima, best);
+    const size_t index = greedy ? findBest(blocks, best) : draw.choose(blocks);
+    const float confidence =
+        maskLogit ? draw.probability(blocks, index, keepsAll ? *maskLogit : -kInfinity) : 0;
+    return {static_cast<Token>(index), confidence};
+  }
+
+  size_t findBest(Blocks &blocks, float best) const {
+    const size_t block = std::ranges::find(maxima, best) - maxima.begin();
+    return block * kBlockSize + findAtLeast(blocks[block], 0, best);
   }
 };
 
@@ -99,12 +119,15 @@ Sampler &Sampler::operator=(Sampler &&other) noexcept = default;
 Sampler::~Sampler() = default;
 
 Token Sampler::sample(std::span<float> logits) {
-  if (logits.size() < state_->limit)
-    fail("the sampler needs {} logits, but got {}", state_->limit, logits.size());
-  state_->penalties.apply(logits);
-  const Token token = state_->choose(logits.first(state_->limit));
+  const Token token = state_->choose(state_->adjust(logits), std::nullopt).token;
   state_->penalties.countGenerated(token);
   return token;
+}
+
+Prediction Sampler::predict(std::span<float> logits, Token mask) {
+  logits = state_->adjust(logits);
+  const bool amongThem = static_cast<size_t>(mask) < logits.size();
+  return state_->choose(logits, amongThem ? std::exchange(logits[mask], -kInfinity) : -kInfinity);
 }
 
 Shortlist Sampler::shortlist() const {

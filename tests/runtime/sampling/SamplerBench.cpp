@@ -1,4 +1,5 @@
-// Prints the mean microseconds of one sampling step over 262,144 logits.
+// Prints the mean microseconds of one sampling step over 262,144 logits, and of a prediction with
+// its confidence.
 
 #include "runtime/sampling/Sampler.h"
 
@@ -24,7 +25,8 @@ std::vector<float> makeLogits(float deviation, int peaks) {
   return logits;
 }
 
-double meanMicroseconds(const rlx::SamplingOptions &options, const std::vector<float> &logits) {
+double meanMicroseconds(const rlx::SamplingOptions &options, const std::vector<float> &logits,
+                        bool predict) {
   constexpr int kSteps = 1000;
   std::vector<rlx::Token> prompt(1000);
   std::iota(prompt.begin(), prompt.end(), 0);
@@ -35,7 +37,10 @@ double meanMicroseconds(const rlx::SamplingOptions &options, const std::vector<f
     // A new order each step, so that branches cannot be learnt.
     std::ranges::rotate_copy(logits, logits.begin() + step * 251, scratch.begin());
     const auto start = std::chrono::steady_clock::now();
-    sampler.sample(scratch);
+    if (predict)
+      sampler.predict(scratch, 0);
+    else
+      sampler.sample(scratch);
     total += std::chrono::steady_clock::now() - start;
   }
   return total.count() / kSteps;
@@ -55,8 +60,10 @@ int main() {
       {"top-p 0.5", {.topP = 0.5F}}};
   const std::vector<float> peaked = makeLogits(2.5F, 20);
   const std::vector<float> flat = makeLogits(0.5F, 0);
-  fmt::print("{:26}{:>8}{:>8}\n", "microseconds", "peaked", "flat");
+  fmt::print("{:26}{:>8}{:>8}{:>20}{:>8}\n", "microseconds", "peaked", "flat", "predict: peaked",
+             "flat");
   for (const auto &[name, options] : cases)
-    fmt::print("{:26}{:8.1f}{:8.1f}\n", name, meanMicroseconds(options, peaked),
-               meanMicroseconds(options, flat));
+    fmt::print("{:26}{:8.1f}{:8.1f}{:20.1f}{:8.1f}\n", name,
+               meanMicroseconds(options, peaked, false), meanMicroseconds(options, flat, false),
+               meanMicroseconds(options, peaked, true), meanMicroseconds(options, flat, true));
 }

@@ -219,3 +219,36 @@ TEST_CASE("Bad options are named") {
   CHECK_THROWS_WITH(make({.logitBias = {{-1, 1}}}), Contains("-1"));
   CHECK_THROWS_WITH(make({.logitBias = {{1, NAN}}}), Contains("logit bias"));
 }
+
+TEST_CASE("a prediction's confidence is its probability among the tokens that are kept") {
+  const Logits logits = GENERATE(peakedLogits(), randomLogits(3000, 30), randomLogits(3000, 6, 5),
+                                 randomLogits(40'000, 1));
+  SamplingOptions options{.temperature = GENERATE(0.0F, 0.7F), .seed = 1};
+  options.topK = GENERATE(0, 50);
+  std::tie(options.topP, options.minP) =
+      GENERATE(table<float, float>({{1, 0}, {0.9F, 0}, {0.3F, 0}, {0, 0}, {0.95F, 0.05F}}));
+  const Token mask = std::ranges::max_element(logits) - logits.begin();
+  Logits scratch = logits;
+  const Prediction prediction = Sampler(options, logits.size()).predict(scratch, mask);
+  REQUIRE(prediction.token != mask);
+
+  const auto weightOf = [&](double logit) {
+    return std::exp(logit / (options.temperature == 0 ? 1 : options.temperature));
+  };
+  std::vector<double> weights(logits.size());
+  std::ranges::transform(logits, weights.begin(), weightOf);
+  weights.erase(weights.begin() + mask);
+  std::sort(weights.rbegin(), weights.rend());
+  if (const double last = weights[49]; options.topK > 0)
+    std::erase_if(weights, [&](double weight) { return weight < last; });
+  const double whole = std::accumulate(weights.begin(), weights.end(), 0.0);
+  double kept = 0;
+  for (const double weight : weights)
+    if (kept == 0 || (kept < options.topP * whole && weight >= options.minP * weights[0]))
+      kept += weight;
+  if (options.topK == 0 && options.topP == 1)
+    kept += weightOf(logits[mask]);
+  if (options.temperature == 0)
+    CHECK(weightOf(logits[prediction.token]) == weights[0]);
+  CHECK(prediction.confidence == Approx(weightOf(logits[prediction.token]) / kept).epsilon(2e-4));
+}
