@@ -1,4 +1,5 @@
 rlx_library(rlx_generation
-  SOURCES Chat.cpp Drafter.cpp Model.cpp Reply.cpp Session.cpp TextCodec.cpp TextSettings.cpp
+  SOURCES Chat.cpp Denoiser.cpp Drafter.cpp Model.cpp Reply.cpp Session.cpp TextCodec.cpp
+          TextSettings.cpp
   PUBLIC rlx_core rlx_sampling
   PRIVATE rlx_chat rlx_json rlx_text)

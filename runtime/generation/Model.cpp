@@ -13,4 +13,6 @@ Model Model::load(const std::filesystem::path &path, const LoadOptions &options)
 
 const SamplingOptions &Model::samplingDefaults() const { return codec_.state_->settings.sampling; }
 
+std::optional<Token> Model::maskToken() const { return codec_.state_->settings.maskToken; }
+
 } // namespace rlx

@@ -2,6 +2,7 @@
 
 #include "runtime/core/Abi.h"
 #include "runtime/generation/CodecState.h"
+#include "runtime/generation/Denoiser.h"
 #include "runtime/generation/Drafter.h"
 #include "runtime/generation/Reply.h"
 #include "runtime/sampling/Sampler.h"
@@ -9,6 +10,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace rlx {
 namespace {
@@ -83,6 +85,55 @@ DraftCounts decode(Sequence &sequence, std::span<float> logits, size_t width, Sa
   return counts;
 }
 
+Generation writeInOrder(Sequence &sequence, std::span<const Token> prompt, size_t width,
+                        Sampler sampler, Reply reply, bool speculate) {
+  Drafter drafter(prompt, reply.room());
+  const size_t rows = speculate ? Drafter::kMostRows : 1;
+  // Not filled, so the rows for drafts take no time or memory until there is one.
+  const auto memory = std::make_unique_for_overwrite<float[]>(rows * width);
+  const std::span logits(memory.get(), rows * width);
+
+  const Clock::time_point start = Clock::now();
+  const size_t cached = rewindToCommonPrefix(sequence, prompt);
+  prefill(sequence, prompt.subspan(cached), logits.first(width), sampler, reply);
+  const Clock::time_point prefilled = Clock::now();
+  const DraftCounts counts = decode(sequence, logits, width, sampler, drafter, reply);
+
+  Generation result = std::move(reply).finish();
+  result.cachedTokens = cached;
+  result.draftedTokens = counts.drafted;
+  result.acceptedTokens = counts.accepted;
+  result.promptSeconds = secondsBetween(start, prefilled);
+  result.decodeSeconds = secondsBetween(prefilled, Clock::now());
+  return result;
+}
+
+Generation writeInBlocks(Denoiser &denoiser, size_t cached, Reply reply,
+                         const GenerateOptions &options) {
+  const Clock::time_point start = Clock::now();
+  while (denoiser.prefill(abi::kStepRows))
+    if (!reply.poll())
+      break;
+  const Clock::time_point prefilled = Clock::now();
+  size_t steps = 0;
+  for (; reply.room() > 0; ++steps) {
+    const std::span<const Token> settled = denoiser.step();
+    if (settled.empty())
+      reply.poll();
+    for (size_t index = 0; index < settled.size() && reply.room() > 0; ++index)
+      reply.add(settled[index]);
+    if (options.onBlock)
+      options.onBlock(denoiser.block());
+  }
+
+  Generation result = std::move(reply).finish();
+  result.cachedTokens = cached;
+  result.diffusionSteps = steps;
+  result.promptSeconds = secondsBetween(start, prefilled);
+  result.decodeSeconds = secondsBetween(prefilled, Clock::now());
+  return result;
+}
+
 } // namespace
 
 Generation Session::generate(std::string_view prompt, const TextCallback &onText,
@@ -108,30 +159,24 @@ Generation Session::run(std::span<const Token> prompt, const TextCallback &onTex
     stream.emplace(codec.requireTokenizer(), DecodeOptions{.continuation = !newText});
     tokenLimit = std::min(tokenLimit, codec.tokenizer->size());
   }
-  Sampler sampler(options.sampling ? *options.sampling : codec.settings.sampling, tokenLimit,
-                  prompt);
+  const SamplingOptions &sampling = options.sampling ? *options.sampling : codec.settings.sampling;
   Reply reply(std::move(stream), codec.settings.stopTokens, info.context - prompt.size(), onText,
               options);
-  Drafter drafter(prompt, reply.room());
-  const size_t width = info.vocabularySize;
-  const size_t rows = options.speculate ? Drafter::kMostRows : 1;
-  // Not filled, so the rows for drafts take no time or memory until there is one.
-  const auto memory = std::make_unique_for_overwrite<float[]>(rows * width);
-  const std::span logits(memory.get(), rows * width);
-
-  const Clock::time_point start = Clock::now();
-  const size_t cached = rewindToCommonPrefix(sequence_, prompt);
-  prefill(sequence_, prompt.subspan(cached), logits.first(width), sampler, reply);
-  const Clock::time_point prefilled = Clock::now();
-  const DraftCounts counts = decode(sequence_, logits, width, sampler, drafter, reply);
-
-  Generation result = std::move(reply).finish();
+  Generation result;
+  if (!info.diffusion) {
+    if (options.diffusion)
+      fail("diffusion options were given, but {} is not a diffusion model", codec.name);
+    result =
+        writeInOrder(sequence_, prompt, info.vocabularySize, Sampler(sampling, tokenLimit, prompt),
+                     std::move(reply), options.speculate);
+  } else {
+    const DiffusionOptions diffusion = options.diffusion.value_or(DiffusionOptions());
+    if (std::exchange(blockLength_, diffusion.blockLength) != diffusion.blockLength)
+      sequence_.rewind(0);
+    Denoiser denoiser(model_, sequence_, prompt, diffusion, sampling, tokenLimit);
+    result = writeInBlocks(denoiser, sequence_.size(), std::move(reply), options);
+  }
   result.promptTokens = prompt.size();
-  result.cachedTokens = cached;
-  result.draftedTokens = counts.drafted;
-  result.acceptedTokens = counts.accepted;
-  result.promptSeconds = secondsBetween(start, prefilled);
-  result.decodeSeconds = secondsBetween(prefilled, Clock::now());
   return result;
 }
 

@@ -28,6 +28,8 @@ std::string TextSettings::pack() const {
   forEachField(*this, [&](const char *key, const auto &field) { json[key] = field; });
   for (const auto &[token, bias] : sampling.logitBias)
     json["banned_tokens"].push_back(token);
+  if (maskToken)
+    json["mask_token"] = *maskToken;
   return json.dump();
 }
 
@@ -40,6 +42,8 @@ TextSettings TextSettings::unpack(std::string_view bytes, std::string_view name)
     forEachField(settings, [&](const char *key, auto &field) { json.at(key).get_to(field); });
     for (const Json &token : json.at("banned_tokens"))
       settings.sampling.logitBias[token.get<Token>()] = -INFINITY;
+    if (json.contains("mask_token"))
+      settings.maskToken = json["mask_token"].get<Token>();
   } catch (const Json::exception &error) {
     fail("the text settings of {} are damaged ({}). Compile it again.", name, error.what());
   }

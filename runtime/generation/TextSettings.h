@@ -20,6 +20,8 @@ struct TextSettings {
   /// What every prompt must start with: the BOS, if the model wants one.
   std::vector<Token> promptPrefix;
   std::set<Token> stopTokens;
+  /// Only a diffusion model has one.
+  std::optional<Token> maskToken;
   /// The stages that a checkpoint can set. Its logit bias only bans tokens.
   SamplingOptions sampling{.temperature = 0};
 

@@ -137,8 +137,11 @@ TextDescription readFolderText(const fs::path &folder) {
   rlx::TextSettings &settings = description.settings;
   for (const Settings *source : {&generation, &config, &textConfig})
     settings.stopTokens.merge(source->tokens("eos_token_id"));
-  // Older checkpoints keep these in config.json.
-  settings.sampling = readSampling(generation.json.empty() ? config : generation);
+  // LLaDA2 generates by code of its own, which holds these ids and reads no sampling defaults.
+  if (config.json.value("model_type", Json()) == "llada2_moe")
+    description.diffusion = {.mask = 156895, .end = 156892};
+  else // Older checkpoints keep the defaults in config.json.
+    settings.sampling = readSampling(generation.json.empty() ? config : generation);
 
   rlx::ChatTemplate &chatTemplate = settings.chatTemplate;
   chatTemplate.source = readTemplateFile(folder / "chat_template.jinja");

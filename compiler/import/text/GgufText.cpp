@@ -6,6 +6,7 @@
 #include "runtime/text/Utf8.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 namespace rlxc {
@@ -29,7 +30,13 @@ constexpr std::string_view kLlama3Words =
 /// A file has room for one EOS, where generation_config.json lists all of these that a model has.
 constexpr std::string_view kEndings[] = {"<eos>",      "<end_of_turn>", "<|end_of_text|>",
                                          "<|eot_id|>", "<|eom_id|>",    "<|endoftext|>",
-                                         "<|im_end|>"};
+                                         "<|im_end|>", "<turn|>",       "<|tool_response>"};
+
+/// Special tokens that files give another type: older converters missed the first, and Gemma 4's
+/// are user-defined only so that llama.cpp prints them.
+constexpr std::string_view kMarkers[] = {"<start_of_turn>", "<|channel>",   "<channel|>",
+                                         "<|tool_call>",    "<tool_call|>", "<tool_response|>",
+                                         "<|\"|>"};
 
 std::string key(std::string_view name) { return fmt::format("tokenizer.ggml.{}", name); }
 
@@ -49,8 +56,8 @@ public:
 
   void read(TextDescription &out) {
     const auto model = metadata_.require<std::string_view>(key("model"));
-    if (model != "llama" && model != "gpt2")
-      metadata_.reject(key("model"), "the supported values are llama, gpt2");
+    if (model != "llama" && model != "gemma4" && model != "gpt2")
+      metadata_.reject(key("model"), "the supported values are llama, gemma4, gpt2");
     if (flag("remove_extra_whitespaces", false))
       metadata_.reject(key("remove_extra_whitespaces"), "that is not supported");
     if (!metadata_.find<std::vector<int64_t>>(key("precompiled_charsmap"))
@@ -59,11 +66,16 @@ public:
       metadata_.reject(key("precompiled_charsmap"), "that is not supported");
 
     readSpecialTokens(model == "llama", out.settings);
-    if (model == "llama")
-      readSentencePiece();
-    else
+    if (model == "gpt2")
       readByteLevel();
-    if (bos_ && flag("add_bos_token", addsBos_))
+    else
+      readSentencePiece(model == "gemma4");
+    if (model == "llama")
+      findMerges();
+    else
+      readMerges();
+    // The first files of Gemma 4 wrongly say that it needs none.
+    if (bos_ && (model == "gemma4" || flag("add_bos_token", addsBos_)))
       spec_.prefix = {*bos_};
     if (eos_ && flag("add_eos_token", false))
       spec_.suffix = {*eos_};
@@ -94,7 +106,7 @@ private:
     return id;
   }
 
-  /// Older converters left some markers as normal tokens, so their types are put right here.
+  /// It also puts the types of markers right.
   void readSpecialTokens(bool sentencePiece, rlx::TextSettings &settings) {
     bos_ = findId("bos", sentencePiece ? 1 : -1);
     eos_ = findId("eos", sentencePiece ? 2 : -1);
@@ -105,7 +117,7 @@ private:
       const bool ends = std::ranges::count(kEndings, tokens_[id]) != 0;
       if (ends)
         settings.stopTokens.insert(id);
-      if (ends || id == bos_ || id == eos_ || tokens_[id] == "<start_of_turn>")
+      if (ends || id == bos_ || id == eos_ || std::ranges::count(kMarkers, tokens_[id]) != 0)
         types_[id] = Control;
       if (types_[id] < Normal || types_[id] > Byte)
         rlx::fail("{}: token {} has the unknown type {}", metadata_.file(), id, types_[id]);
@@ -133,12 +145,12 @@ private:
     spec_.vocabulary.push_back(type == Unused ? "" : std::move(text));
   }
 
-  void readSentencePiece() {
+  void readSentencePiece(bool gemma4) {
     // No Gemma has the prefix, though the oldest files do not say so.
-    const bool prefixed =
-        flag("add_space_prefix", !metadata_.find<std::string_view>("general.architecture")
-                                      .value_or("")
-                                      .starts_with("gemma"));
+    const bool prefixed = !gemma4 && flag("add_space_prefix",
+                                          !metadata_.find<std::string_view>("general.architecture")
+                                               .value_or("")
+                                               .starts_with("gemma"));
     if (prefixed)
       spec_.normalizer.push_back({.kind = Kind::Prepend, .text = kSpace});
     spec_.normalizer.push_back({.kind = Kind::Replace, .pattern = " ", .text = kSpace});
@@ -153,7 +165,6 @@ private:
       const std::string text = marked ? withMarkedSpaces(tokens_[id]) : std::string(tokens_[id]);
       addToken(id, text, marked && text.find(kSpace) != std::string::npos);
     }
-    findMerges();
   }
 
   /// SentencePiece joins whichever neighbours make the token with the best score, and among equals
@@ -212,6 +223,9 @@ private:
 
     for (rlx::Token id = 0; id < std::ssize(tokens_); ++id)
       addToken(id, std::string(tokens_[id]));
+  }
+
+  void readMerges() {
     for (const std::string_view merge : metadata_.require<Strings>(key("merges"))) {
       const size_t space = merge.find(' ');
       if (space == std::string_view::npos)
@@ -253,6 +267,10 @@ rlx::SamplingOptions readSampling(const GgufMetadata &metadata) {
   options.topP = find("top_p").value_or(1);
   options.minP = find("min_p").value_or(0);
   options.repetitionPenalty = find("penalty_repeat").value_or(1);
+  for (const int64_t id :
+       metadata.find<std::vector<int64_t>>(key("suppress_tokens")).value_or(std::vector<int64_t>()))
+    if (id >= 0 && id <= INT32_MAX)
+      options.logitBias[id] = -INFINITY;
   try {
     options.validate();
   } catch (const rlx::Error &error) {

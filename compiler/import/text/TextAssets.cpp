@@ -32,6 +32,8 @@ Assets packTextAssets(TextDescription description) {
   Assets assets;
   rlx::TextSettings &settings = description.settings;
   const rlx::ChatTemplate &chatTemplate = settings.chatTemplate;
+  std::optional<rlx::Token> mask;
+  std::optional<rlx::Token> end;
   if (description.tokenizer) {
     markTemplateTokens(*description.tokenizer, chatTemplate.source + chatTemplate.toolSource);
     const std::string &blob = assets[rlx::kTokenizerAsset] = packTokenizer(*description.tokenizer);
@@ -45,11 +47,17 @@ Assets packTextAssets(TextDescription description) {
     settings.promptPrefix = description.tokenizer->prefix;
     if (settings.promptPrefix.empty() && description.wantsBos && special("bos_token"))
       settings.promptPrefix = {*special("bos_token")};
-    for (const auto &token : {special("eos_token"), findEndOfTurn(chatTemplate, tokenizer)})
+    mask = special("mask_token");
+    end = special("eos_token");
+    for (const auto &token : {end, findEndOfTurn(chatTemplate, tokenizer)})
       if (token)
         settings.stopTokens.insert(*token);
     std::erase_if(settings.sampling.logitBias,
                   [&](const auto &ban) { return ban.first >= tokenizer.size(); });
+  }
+  if (description.diffusion) {
+    settings.maskToken = mask.value_or(description.diffusion->mask);
+    settings.stopTokens.insert(end.value_or(description.diffusion->end));
   }
   assets[rlx::kTextSettingsAsset] = settings.pack();
   return assets;

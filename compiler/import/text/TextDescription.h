@@ -15,6 +15,12 @@ struct TextDescription {
   rlx::TextSettings settings;
   /// Prompts start with the template's bos_token even if the tokenizer adds none.
   bool wantsBos = false;
+  /// A diffusion model's tokens, for a checkpoint whose files do not name them.
+  struct DiffusionTokens {
+    rlx::Token mask;
+    rlx::Token end;
+  };
+  std::optional<DiffusionTokens> diffusion;
 };
 
 /// Reads the JSON files and templates of a Hugging Face folder.
@@ -23,7 +29,8 @@ TextDescription readFolderText(const std::filesystem::path &folder);
 /// Reads the same from the metadata of a GGUF file.
 TextDescription readGgufText(const std::filesystem::path &file);
 
-/// Settles the BOS, adds the EOS and the end of a chat turn to the stop tokens, and packs it all.
+/// Settles the BOS and the mask, adds the EOS and the end of a chat turn to the stop tokens, and
+/// packs it all.
 Assets packTextAssets(TextDescription description);
 
 } // namespace rlxc

@@ -19,6 +19,8 @@ public:
   const TextCodec &codec() const { return codec_; }
   /// How the checkpoint asks to be sampled. Start from a copy to change a part of it.
   const SamplingOptions &samplingDefaults() const;
+  /// What a diffusion model reads at the places that it is to fill in.
+  std::optional<Token> maskToken() const;
 
 private:
   Model(Plan plan, TextCodec codec) : plan_(std::move(plan)), codec_(std::move(codec)) {}

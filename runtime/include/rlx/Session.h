@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rlx/Diffusion.h"
 #include "rlx/Model.h"
 
 #include <concepts>
@@ -25,6 +26,10 @@ struct GenerateOptions {
   /// Where the text repeats the prompt or itself, checks several tokens in one step. The tokens are
   /// the same either way.
   bool speculate = true;
+  /// Only for a diffusion model, where unset takes the defaults.
+  std::optional<DiffusionOptions> diffusion;
+  /// Is called after each step of a diffusion model, once the text that it made final has streamed.
+  std::function<void(const BlockState &)> onBlock;
 };
 
 enum class FinishReason {
@@ -45,14 +50,16 @@ struct Generation {
   /// How many tokens speculation guessed, and how many of them were right and so took no step.
   size_t draftedTokens = 0;
   size_t acceptedTokens = 0;
-  /// The time to compute the prompt, whose logits give the first token, and the time after that.
+  /// How many steps a diffusion model took after the prompt's whole blocks.
+  size_t diffusionSteps = 0;
+  /// The time to compute the prompt, and the time after that. The prompt's logits give the first
+  /// token, except in a diffusion model.
   double promptSeconds = 0;
   double decodeSeconds = 0;
 };
 
 /// Receives text as it is generated, in whole characters. It is called after every token, and
-/// between the steps of a long prompt, so a piece may be empty. It returns nothing, or false to
-/// cancel.
+/// after steps that give none, so a piece may be empty. It returns nothing, or false to cancel.
 class TextCallback {
 public:
   TextCallback() = default;
@@ -98,6 +105,8 @@ private:
 
   Model model_;
   Sequence sequence_;
+  /// Of the blocks that a diffusion model's sequence was fed in.
+  int blockLength_ = 0;
 };
 
 } // namespace rlx

@@ -136,3 +136,16 @@ TEST_CASE("a reply streams whole characters, and says why it ended") {
   CHECK(reply("a🦙bc", {.stopStrings = {"🦙b"}}) == Result("a", FinishReason::Stop));
   CHECK(reply("a🦙<eos>", {.stopStrings = {"🦙b"}}) == Result("a🦙", FinishReason::Stop));
 }
+
+TEST_CASE("LLaDA2's mask and end come from the tokenizer's files, or else are the published ids") {
+  const ModelFolder folder("llada2");
+  folder.write("config.json", R"({"model_type": "llada2_moe"})");
+  CHECK(settingsOf(folder).maskToken == 4);
+  CHECK(settingsOf(folder).stopTokens == std::set{kEos, kEndOfTurn});
+  CHECK(settingsOf(folder).sampling.temperature == 0);
+  CHECK(settingsOf(folder).sampling.topK == 0);
+
+  folder.remove("tokenizer_config.json");
+  CHECK(settingsOf(folder).maskToken == 156895);
+  CHECK(settingsOf(folder).stopTokens == std::set{kEndOfTurn, 156892});
+}
