@@ -2,7 +2,7 @@
 // RUN: rlx-opt %s --split-input-file --verify-diagnostics
 
 func.func @element_type(%x: tensor<?x4xf16>) {
-  // expected-error@+1 {{must be unencoded row tensor}}
+  // expected-error@+1 {{must be unencoded row or constant tensor}}
   %y = hir.activation tanh %x : tensor<?x4xf16>
   return
 }
@@ -10,7 +10,7 @@ func.func @element_type(%x: tensor<?x4xf16>) {
 // -----
 
 func.func @dynamic_width(%x: tensor<?x?xf32>) {
-  // expected-error@+1 {{must be unencoded row tensor}}
+  // expected-error@+1 {{must be unencoded row or constant tensor}}
   %y = hir.activation tanh %x : tensor<?x?xf32>
   return
 }
@@ -18,7 +18,7 @@ func.func @dynamic_width(%x: tensor<?x?xf32>) {
 // -----
 
 func.func @encoded_operand(%x: tensor<?x4xf32, #hir.encoding<f16>>) {
-  // expected-error@+1 {{must be unencoded row tensor}}
+  // expected-error@+1 {{must be unencoded row or constant tensor}}
   %y = hir.activation tanh %x : tensor<?x4xf32, #hir.encoding<f16>>
   return
 }
@@ -105,9 +105,9 @@ func.func @mul_width(%a: tensor<?x4xf32>, %b: tensor<?x2xf32>) {
 
 // -----
 
-func.func @mul_matrix_by_vector(%a: tensor<2x4xf32>, %b: tensor<4xf32>) {
+func.func @mul_matrix_by_vector(%a: tensor<2x4xf32>, %b: tensor<2xf32>) {
   // expected-error@+1 {{cannot apply}}
-  %y = hir.mul %a, %b : tensor<2x4xf32>, tensor<4xf32>
+  %y = hir.mul %a, %b : tensor<2x4xf32>, tensor<2xf32>
   return
 }
 
@@ -340,3 +340,184 @@ func.func @dispatch_type(%rows: !hir.rows) {
 
 // expected-error@+1 {{a cache must hold floats}}
 func.func private @quantized_cache(!hir.cache<2, 2, q8>)
+
+// -----
+
+func.func @literal_size() {
+  // expected-error@+1 {{result must have 1 numbers, not 4}}
+  %y = hir.literal array<f32: 1.0> -> tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @permute_order(%w: tensor<2x4xf32>) {
+  // expected-error@+1 {{order must name each of the view's dimensions once}}
+  %y = hir.permute %w view [2, 4] order [1, 1] : tensor<2x4xf32> -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @permute_view(%w: tensor<2x4xf32>) {
+  // expected-error@+1 {{input must have 6 numbers, not 8}}
+  %y = hir.permute %w view [2, 3] order [1, 0] : tensor<2x4xf32> -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @product_result(%w: tensor<2x4xf32>) {
+  // expected-error@+1 {{result must be 2 wide, not 4}}
+  %y = hir.product %w, %w : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x4xf32>
+  return
+}
+
+// -----
+
+func.func @softplus_of_rows(%x: tensor<?x4xf32>) {
+  // expected-error@+1 {{softplus is for constants only}}
+  %y = hir.activation softplus %x : tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @broadcast_width(%rows: !hir.rows, %v: tensor<4xf32>) {
+  // expected-error@+1 {{vector must be 3 wide, not 4}}
+  %y = hir.broadcast %rows, %v : tensor<4xf32> -> tensor<?x3xf32>
+  return
+}
+
+// -----
+
+func.func @odd_grid(%rows: !hir.rows) {
+  // expected-error@+1 {{a grid needs an even number of frequencies}}
+  %y = hir.rotation %rows array<f32: 1.0> grid -> tensor<?x2xf32>
+  return
+}
+
+// -----
+
+func.func @gather_width(%rows: !hir.rows, %x: tensor<?x4xf32>) {
+  // expected-error@+1 {{width of result must be a multiple of 4}}
+  %y = hir.gather %rows, %x from 0 : tensor<?x4xf32> -> tensor<?x6xf32>
+  return
+}
+
+// -----
+
+func.func @convolve_shape(%x: tensor<?x4xf32>, %w: tensor<2x4xf32>) {
+  // expected-error@+1 {{needs three positive sizes}}
+  %y = hir.convolve %x, %w shape [4, 1] window [1, 2] strides [1, 1] padding 0
+      : (tensor<?x4xf32>, tensor<2x4xf32>) -> tensor<?x12xf32>
+  return
+}
+
+// -----
+
+func.func @convolve_window(%x: tensor<?x4xf32>, %w: tensor<2x4xf32>) {
+  // expected-error@+1 {{window must fit in the padded input}}
+  %y = hir.convolve %x, %w shape [1, 4, 1] window [2, 1] strides [1, 1] padding 0
+      : (tensor<?x4xf32>, tensor<2x4xf32>) -> tensor<?x12xf32>
+  return
+}
+
+// -----
+
+func.func @convolve_filter(%x: tensor<?x4xf32>, %w: tensor<2x4xf32>) {
+  // expected-error@+1 {{filter must have 12 numbers, not 8}}
+  %y = hir.convolve %x, %w shape [1, 4, 1] window [1, 3] strides [1, 1] padding 0
+      : (tensor<?x4xf32>, tensor<2x4xf32>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @convolve_result(%x: tensor<?x4xf32>, %w: tensor<2x4xf32>) {
+  // expected-error@+1 {{result must be 12 wide, not 8}}
+  %y = hir.convolve %x, %w shape [1, 4, 1] window [1, 2] strides [1, 1] padding 0
+      : (tensor<?x4xf32>, tensor<2x4xf32>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @route_bias(%x: tensor<?x4xf32>, %b: tensor<3xf32>, %s: tensor<4xf32>) {
+  // expected-error@+1 {{bias must be 4 wide, not 3}}
+  %y = hir.route plain %x, %b, %s groups 1 kept 1
+      : (tensor<?x4xf32>, tensor<3xf32>, tensor<4xf32>) -> tensor<?x2xf32>
+  return
+}
+
+// -----
+
+func.func @route_groups(%x: tensor<?x4xf32>, %b: tensor<4xf32>, %s: tensor<4xf32>) {
+  // expected-error@+1 {{width of scores must be a multiple of 3}}
+  %y = hir.route plain %x, %b, %s groups 3 kept 1
+      : (tensor<?x4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<?x2xf32>
+  return
+}
+
+// -----
+
+func.func @route_kept(%x: tensor<?x4xf32>, %b: tensor<4xf32>, %s: tensor<4xf32>) {
+  // expected-error@+1 {{only of two experts or more}}
+  %y = hir.route plain %x, %b, %s groups 4 kept 2
+      : (tensor<?x4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<?x2xf32>
+  return
+}
+
+// -----
+
+func.func @route_chosen(%x: tensor<?x4xf32>, %b: tensor<4xf32>, %s: tensor<4xf32>) {
+  // expected-error@+1 {{chooses more experts than the kept groups have}}
+  %y = hir.route plain %x, %b, %s groups 2 kept 1
+      : (tensor<?x4xf32>, tensor<4xf32>, tensor<4xf32>) -> tensor<?x6xf32>
+  return
+}
+
+// -----
+
+func.func @expert_input(%x: tensor<?x5xf32>, %w: tensor<6x4xf32>, %r: tensor<?x4xf32>) {
+  // expected-error@+1 {{input must be 8 wide, not 5}}
+  %y = hir.expert_matmul %x, %w, %r experts 3
+      : (tensor<?x5xf32>, tensor<6x4xf32>, tensor<?x4xf32>) -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @expert_count(%x: tensor<?x4xf32>, %w: tensor<6x4xf32>, %r: tensor<?x4xf32>) {
+  // expected-error@+1 {{weight must have equally many rows for each expert}}
+  %y = hir.expert_matmul %x, %w, %r experts 4
+      : (tensor<?x4xf32>, tensor<6x4xf32>, tensor<?x4xf32>) -> tensor<?x4xf32>
+  return
+}
+
+// -----
+
+func.func @expert_result(%x: tensor<?x8xf32>, %w: tensor<6x4xf32>, %r: tensor<?x4xf32>) {
+  // expected-error@+1 {{result must be 4 wide, not 2}}
+  %y = hir.expert_matmul %x, %w, %r experts 3
+      : (tensor<?x8xf32>, tensor<6x4xf32>, tensor<?x4xf32>) -> tensor<?x2xf32>
+  return
+}
+
+// -----
+
+func.func @combine_input(%x: tensor<?x4xf32>) {
+  // expected-error@+1 {{input must be 6 wide, not 4}}
+  %y = hir.combine %x, %x : (tensor<?x4xf32>, tensor<?x4xf32>) -> tensor<?x3xf32>
+  return
+}
+
+// -----
+
+func.func @relative_window(%rows: !hir.rows, %q: tensor<?x4xf32>, %c: !hir.cache<2, 2, f32>,
+    %w: tensor<2x4xf32>) {
+  // expected-error@+1 {{relative needs a row for each position of a window}}
+  %y = hir.attention %rows, %q, %c window 3 : tensor<?x4xf32>, !hir.cache<2, 2, f32>
+      relative %w : tensor<2x4xf32>
+  return
+}

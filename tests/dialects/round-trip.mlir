@@ -17,6 +17,51 @@ func.func @constants() {
   %t = hir.stack %w, %w : (!w, !w) -> tensor<4x4xf32>
   // CHECK: hir.encode %0 : tensor<2x4xf32> -> tensor<2x4xf32, #hir.encoding<bf16>>
   %e = hir.encode %w : !w -> tensor<2x4xf32, #hir.encoding<bf16>>
+  // CHECK: hir.weight "a.weight" at 8 stored<f16> : tensor<2x4xf32>
+  %v = hir.weight "a.weight" at 8 stored<f16> : !w
+  // CHECK: hir.literal array<f32: 1.000000e+00, 0.316227764> -> tensor<2xf32>
+  %l = hir.literal array<f32: 1.0, 0.316227764> -> tensor<2xf32>
+  // CHECK: hir.permute %0 view [2, 4] order [1, 0] : tensor<2x4xf32> -> tensor<4x2xf32>
+  %p = hir.permute %w view [2, 4] order [1, 0] : !w -> tensor<4x2xf32>
+  // CHECK: hir.product %0, %4 : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<2x2xf32>
+  %q = hir.product %w, %v : (!w, !w) -> tensor<2x2xf32>
+  return
+}
+
+// CHECK-LABEL: @encoders
+func.func @encoders(%rows: !hir.rows, %w: !w, %v: tensor<4xf32>, %c: !cache) {
+  // CHECK: hir.input %arg0 -> tensor<?x4xf32>
+  %x = hir.input %rows -> !x
+  // CHECK: hir.broadcast %arg0, %arg2 : tensor<4xf32> -> tensor<?x4xf32>
+  %b = hir.broadcast %rows, %v : tensor<4xf32> -> !x
+  // CHECK: hir.splice %arg0, %0, %1 : tensor<?x4xf32>
+  %s = hir.splice %rows, %x, %b : !x
+  // CHECK: hir.embedding %arg0, %arg1 at y by_row : tensor<2x4xf32> -> tensor<?x4xf32>
+  %e = hir.embedding %rows, %w at y by_row : !w -> !x
+  // CHECK: hir.layer_norm %0, %arg2 epsilon 2.500000e-01 : tensor<?x4xf32>, tensor<4xf32>
+  %n = hir.layer_norm %x, %v epsilon 0.25 : !x, tensor<4xf32>
+  // CHECK: hir.rotation %arg0 array<f32: 1.000000e+00, 1.000000e+00> grid -> tensor<?x4xf32>
+  %a = hir.rotation %rows array<f32: 1.0, 1.0> grid -> !x
+  // CHECK: hir.gather %arg0, %0 from -1 : tensor<?x4xf32> -> tensor<?x8xf32>
+  %g = hir.gather %rows, %x from -1 : !x -> tensor<?x8xf32>
+  // CHECK: hir.convolve %0, %arg1 shape [1, 4, 1] window [1, 2] strides [1, 2] padding 1 :
+  %f = hir.convolve %x, %w shape [1, 4, 1] window [1, 2] strides [1, 2] padding 1
+      : (!x, !w) -> tensor<?x12xf32>
+  // CHECK: window 2 : tensor<?x4xf32>, !hir.cache<2, 2, bf16> relative %arg1 : tensor<2x4xf32>
+  %t = hir.attention %rows, %x, %c window 2 : !x, !cache relative %w : !w
+  // CHECK: hir.min %0, %arg2 : tensor<?x4xf32>, tensor<4xf32>
+  %l = hir.min %x, %v : !x, tensor<4xf32>
+  return
+}
+
+// CHECK-LABEL: @experts
+func.func @experts(%x: !x, %v: tensor<4xf32>, %w: tensor<12x4xf32>) {
+  // CHECK: hir.route softmax %arg0, %arg1, %arg1 groups 2 kept 1 :
+  %r = hir.route softmax %x, %v, %v groups 2 kept 1 : (!x, tensor<4xf32>, tensor<4xf32>) -> !x
+  // CHECK: hir.expert_matmul %arg0, %arg2, %0 experts 4 :
+  %y = hir.expert_matmul %x, %w, %r experts 4 : (!x, tensor<12x4xf32>, !x) -> tensor<?x6xf32>
+  // CHECK: hir.combine %1, %0 : (tensor<?x6xf32>, tensor<?x4xf32>) -> tensor<?x3xf32>
+  %s = hir.combine %y, %r : (tensor<?x6xf32>, !x) -> tensor<?x3xf32>
   return
 }
 

@@ -196,7 +196,7 @@ std::pair<size_t, size_t> countFused(const Source &source) {
 TEST_CASE("Gemma 1") {
   const models::Model model = gemma1().build();
   CHECK(model.architecture == "gemma");
-  CHECK(model.context == 8192);
+  CHECK(model.interface.context == 8192);
   checkLayers(model, 18, [](size_t) { return Layer{}; });
   CHECK(logitCap(model) == 0);
   CHECK(epsilon(model) == 1e-6F);
@@ -221,7 +221,7 @@ TEST_CASE("Gemma 2") {
 
 TEST_CASE("Gemma 3") {
   const models::Model model = gemma3().build();
-  CHECK(model.context == 32768);
+  CHECK(model.interface.context == 32768);
   checkLayers(model, 26, [](size_t i) { return i % 6 == 5 ? Layer{0, 1e6} : Layer{512}; });
   CHECK(logitCap(model) == 0);
   CHECK(opsOf<hir::RmsNormOp>(model).size() == 26 * 6 + 1);
@@ -234,7 +234,7 @@ TEST_CASE("Gemma 3") {
 TEST_CASE("the text part of Gemma 3 4B, whose config omits most keys") {
   const std::string prefix = GENERATE("language_model.model.", "model.language_model.");
   const models::Model model = gemma3With4B(prefix).build();
-  CHECK(model.context == 131072);
+  CHECK(model.interface.context == 131072);
   checkLayers(model, 34, [](size_t i) { return i % 6 == 5 ? Layer{0, 1e6, 8} : Layer{1024}; });
 }
 
@@ -322,7 +322,7 @@ TEST_CASE("an unsupported config is refused with its key and value") {
   refuses(llama, "num_key_value_heads", "2");
   refuses(llama, "head_dim", "63");
   refuses(llama, "rms_norm_eps", "-1");
-  refuses(llama, "hidden_act", R"("gelu")");
+  refuses(llama, "hidden_act", R"("mish")");
   refuses(llama, "mlp_bias", R"("no")");
   refuses(llama, "quantization_config", R"({"bits":4})");
   refuses(llama, "is_causal", "false");
@@ -339,8 +339,8 @@ TEST_CASE("an unsupported config is refused with its key and value") {
   refuses(llama32(), "rope_scaling",
           R"({"rope_type": "llama3", "factor": 8, "low_freq_factor": 4, "high_freq_factor": 1})",
           "rope_scaling.high_freq_factor to 1");
-  refuses(gemma1(), "hidden_act", R"("relu")");
-  refuses(gemma2(), "hidden_activation", R"("gelu")");
+  refuses(gemma1(), "hidden_act", R"("mish")");
+  refuses(gemma2(), "hidden_activation", R"("mish")");
   refuses(gemma2(), "attn_logit_softcapping", "0");
   refuses(gemma2(), "sliding_window", "null");
   refuses(gemma3(), "use_bidirectional_attention", "true");

@@ -31,7 +31,7 @@ void runPass(ModuleOp module, std::unique_ptr<mlir::Pass> pass) {
 }
 
 std::vector<float> evaluate(const testing::RandomGraph &graph, uint32_t seed) {
-  const auto [rows, asked] = testing::randomRows(seed, graph.vocabulary, 9);
+  const auto [rows, asked] = testing::randomRows(seed, graph, 9);
   return interpreter::run(*graph.module, rows, asked, graph.reader());
 }
 

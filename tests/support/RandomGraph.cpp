@@ -37,12 +37,15 @@ public:
     mixed_ = dice_.oneIn(4);
     made_.vocabulary = width();
     const Value table = matrix(made_.vocabulary, width());
-    Value x =
-        graph_.add<hir::EmbeddingOp>(graph_.rowTensor(table.width()), graph_.rows(), table.ir);
-    x = x * std::sqrt(x.width());
+    made_.isEncoder = dice_.oneIn(4);
+    Value x = models::embedding(table) * std::sqrt(table.width());
+    if (made_.isEncoder || dice_.oneIn(4))
+      x = withGivenRows(x);
     for (int64_t layers = 1 + dice_.below(5); layers > 0; --layers)
       x = layer(x);
 
+    if (made_.isEncoder && dice_.oneIn(2))
+      x = linear(gather(graph_.asked(), x), x.width());
     if (!dice_.oneIn(4))
       x = norm(x, x.width());
     if (!dice_.oneIn(8))
@@ -61,19 +64,22 @@ private:
   float cap() { return dice_.pick({0.7F, 1.5F, 3.0F, 30.0F}); }
   Encoding anyEncoding() { return dice_.pick({Encoding::F32, Encoding::F16, Encoding::BF16}); }
   Activation anyActivation() {
-    return dice_.pick({Activation::Tanh, Activation::Silu, Activation::GeluTanh});
+    return dice_.pick({Activation::Tanh, Activation::Silu, Activation::GeluTanh, Activation::Gelu,
+                       Activation::Relu, Activation::Sigmoid});
   }
 
   /// Uniform within ±2^exponent, using all the bits of its encoding.
-  Value weight(llvm::ArrayRef<int64_t> shape, int exponent) {
-    next_ = {shape.vec(), mixed_ ? anyEncoding() : usual_};
+  Value weight(llvm::ArrayRef<int64_t> shape, int exponent, std::optional<Encoding> stored = {}) {
+    const int64_t offset = dice_.oneIn(8) ? 1 + dice_.below(70) : 0;
+    const int64_t size = offset + mlir::ShapedType::getNumElements(shape);
+    next_ = {{size}, stored.value_or(mixed_ ? anyEncoding() : usual_)};
     const int bits = next_.stored == Encoding::F32 ? 24 : next_.stored == Encoding::F16 ? 11 : 8;
     const std::string name = "w" + std::to_string(made_.weights.size());
     std::vector<float> &numbers = made_.weights[name];
-    numbers.resize(mlir::ShapedType::getNumElements(shape));
+    numbers.resize(size);
     for (float &number : numbers)
       number = std::ldexp(dice_.below(2 << bits) - (1 << bits), exponent - bits);
-    return graph_.tensor(name, shape);
+    return graph_.tensor(name, {size}, shape, offset);
   }
 
   /// Keeps the size of the values that it multiplies.
@@ -85,28 +91,85 @@ private:
     const int64_t upperRows = 1 + dice_.below(rows - 1);
     const Value upper = matrix(upperRows, columns);
     const Value lower = matrix(rows - upperRows, columns);
-    const auto type = mlir::RankedTensorType::get({rows, columns}, graph_.builder().getF32Type());
-    return graph_.add<hir::StackOp>(type, mlir::ValueRange{upper.ir, lower.ir});
+    return models::stack({upper, lower});
   }
 
-  Value matmul(Value x, Value by) {
-    return graph_.add<hir::MatmulOp>(graph_.rowTensor(hir::shapeOf(by.ir)[0]), x.ir, by.ir);
+  /// A matrix that is worked out from others.
+  Value derived(int64_t rows, int64_t columns) {
+    if (dice_.oneIn(2))
+      return models::permute(weight({columns, rows}, std::lround(-std::log2(columns) / 2)),
+                             {columns, rows}, {1, 0}, {rows, columns});
+    const Value left = matrix(rows, 3) * (1 / std::sqrt(columns));
+    const Value right = weight({columns, 3}, 0);
+    return graph_.add<hir::ProductOp>(graph_.constantTensor({rows, columns}), left.ir, right.ir);
   }
 
   Value linear(Value x, int64_t outputs) {
-    const bool stack = outputs > 1 && dice_.oneIn(12);
-    const Value y = matmul(x, stack ? stacked(outputs, x.width()) : matrix(outputs, x.width()));
+    const int64_t kind = dice_.below(12);
+    const Value y = matmul(x, kind == 0 && outputs > 1 ? stacked(outputs, x.width())
+                              : kind == 1              ? derived(outputs, x.width())
+                                                       : matrix(outputs, x.width()));
     return dice_.oneIn(4) ? y + weight({outputs}, -1) : y;
   }
 
-  Value slice(Value x, int64_t offset, int64_t columns) {
-    return graph_.add<hir::SliceOp>(graph_.rowTensor(columns), x.ir, offset);
+  Value withGivenRows(Value x) {
+    made_.inputWidth = width();
+    const Value given = linear(graph_.input(made_.inputWidth), x.width());
+    x = dice_.oneIn(2) ? splice(given, x) : x + splice(given, broadcast(weight({x.width()}, 0)));
+    const hir::Index place = dice_.pick({hir::Index::X, hir::Index::Y});
+    return x + embedding(weight({7, x.width()}, -1), place);
   }
 
-  Value norm(Value x, int64_t piece) {
+  Value gather(mlir::Value rows, Value x) {
+    const int64_t count = dice_.pick({1, 2, 5});
+    const int64_t from = dice_.pick({-4, -1, 0, 2});
+    const auto attribute = graph_.builder().getIntegerAttr(
+        graph_.builder().getIntegerType(64, /*isSigned=*/true), from);
+    return graph_.add<hir::GatherOp>(graph_.rowTensor(count * x.width()), rows, x.ir, attribute);
+  }
+
+  Value convolve(Value x) {
+    const int64_t channels = dice_.pick({1, 3});
+    const int64_t outputs = dice_.pick({1, 8, 35});
+    const int64_t padding = dice_.below(2);
+    const Value image = linear(x, channels * 4 * 5);
+    const int64_t taps = channels * 2 * 3;
+    const Value filter = weight({taps, outputs}, -1);
+    const Value result = graph_.add<hir::ConvolveOp>(
+        graph_.rowTensor(3 * (2 + padding) * outputs), image.ir, filter.ir,
+        models::Shape{4, 5, channels}, models::Shape{2, 3}, models::Shape{1, 2}, padding);
+    return linear(result, x.width());
+  }
+
+  /// Scores that are exact at every precision, so that rounding cannot change a choice.
+  Value experts(Value x) {
+    const int64_t groups = dice_.pick({1, 1, 2, 5});
+    const int64_t size = dice_.pick({2, 3, 8, 11});
+    const int64_t kept = 1 + dice_.below(groups);
+    const int64_t chosen = 1 + dice_.below(std::min<int64_t>(kept * size, 4));
+    const int64_t count = groups * size;
+    const Value scores = embedding(weight({made_.vocabulary, count}, -1, Encoding::BF16)) + 0.75;
+    const Value bias = dice_.oneIn(2) ? weight({count}, -2) : graph_.filled(count, 0);
+    const Value scales = weight({count}, -2) + 1;
+    const hir::Shares shares =
+        dice_.pick({hir::Shares::Plain, hir::Shares::Normalized, hir::Shares::Softmax});
+    const Value routes = graph_.add<hir::RouteOp>(graph_.rowTensor(2 * chosen), scores.ir, bias.ir,
+                                                  scales.ir, shares, groups, kept);
+    const int64_t inner = width();
+    return mixExperts(x, routes,
+                      {count, matrix(count * inner, x.width()), matrix(count * inner, x.width()),
+                       matrix(count * x.width(), inner)},
+                      anyActivation());
+  }
+
+  Value norm(Value x, int64_t piece, bool mayVanish = false) {
     const Value gain = dice_.oneIn(2) ? weight({piece}, -2) + 1 : weight({piece}, 1);
-    // A short piece can come close to zero, where a small epsilon would magnify rounding.
-    const float epsilon = piece < 7 ? 0.25F : dice_.pick({1e-6F, 1e-5F, 0.01F});
+    // A short piece, or a narrow branch, can come close to zero. A small epsilon would then
+    // magnify rounding.
+    const float epsilon = piece < 7 || mayVanish ? 0.25F : dice_.pick({1e-6F, 1e-5F, 0.01F});
+    if (piece >= 7 && dice_.oneIn(4))
+      return graph_.addLike<hir::LayerNormOp>(x, x.ir, gain.ir,
+                                              llvm::APFloat(std::max(epsilon, 0.01F)));
     return graph_.addLike<hir::RmsNormOp>(x, x.ir, gain.ir, llvm::APFloat(epsilon));
   }
 
@@ -131,9 +194,10 @@ private:
     const int64_t heads = kvHeads_ * dice_.pick({1, 2, 3, 4, 5});
     const bool normsHeads = dice_.oneIn(2);
     const auto angles = dice_.oneIn(6) ? std::vector<float>() : frequencies(headSize_);
+    const bool grid = angles.size() % 2 == 0 && dice_.oneIn(4);
     const auto position = [&](Value v) {
       v = normsHeads ? norm(v, headSize_) : v;
-      return angles.empty() ? v : models::rope(v, angles, headSize_);
+      return angles.empty() ? v : models::rope(v, angles, headSize_, grid);
     };
 
     const Value projected = linear(x, heads * headSize_);
@@ -148,8 +212,12 @@ private:
     const Value queries = position(projected) * scale;
     const auto window = window_ > 0 ? graph_.builder().getI64IntegerAttr(window_) : nullptr;
     const auto softcap = dice_.oneIn(3) ? graph_.builder().getF32FloatAttr(cap()) : nullptr;
+    const bool looksAhead = dice_.oneIn(3);
+    const mlir::Value relative = window && !looksAhead && dice_.oneIn(3)
+                                     ? weight({window_, queries.width()}, -1).ir
+                                     : nullptr;
     const Value mixed = graph_.addLike<hir::AttentionOp>(queries, graph_.rows(), queries.ir, cache_,
-                                                         window, softcap, dice_.oneIn(3));
+                                                         window, softcap, looksAhead, relative);
     return linear(mixed, x.width());
   }
 
@@ -165,7 +233,7 @@ private:
   /// One op, or a few, on values of one width.
   Value anyOp(Value a, Value b) {
     const int64_t columns = a.width();
-    switch (dice_.below(11)) {
+    switch (dice_.below(14)) {
     case 0:
       return (a + b) * 0.7;
     case 1:
@@ -189,6 +257,14 @@ private:
       const Value wide = linear(a, columns + spare);
       return slice(wide, dice_.below(spare + 1), columns);
     }
+    case 10: {
+      const Value least = graph_.addLike<hir::MaxOp>(a, a.ir, (weight({}, -1) + -1).ir);
+      return graph_.addLike<hir::MinOp>(a, least.ir, b.ir);
+    }
+    case 11:
+      return convolve(a);
+    case 12:
+      return made_.isEncoder ? linear(gather(graph_.rows(), a), columns) : a * 0.9;
     default:
       return linear(a, columns);
     }
@@ -203,12 +279,12 @@ private:
   }
 
   Value layer(Value x) {
-    const int64_t kind = dice_.below(5);
+    const int64_t kind = dice_.below(6);
     if (kind == 0)
       return freeForm(x);
     const Value input = dice_.oneIn(8) ? models::activate(Activation::Tanh, x) : norm(x, x.width());
-    const Value branch = kind <= 2 ? attention(input) : mlp(input);
-    return x + (dice_.oneIn(2) ? norm(branch, x.width()) : branch);
+    const Value branch = kind <= 2 ? attention(input) : kind == 5 ? experts(input) : mlp(input);
+    return x + (dice_.oneIn(2) ? norm(branch, x.width(), /*mayVanish=*/true) : branch);
   }
 
   Dice dice_;
@@ -235,7 +311,7 @@ RandomGraph randomGraph(mlir::MLIRContext &context, uint32_t seed) {
   return Generator(context, seed).run();
 }
 
-RandomRows randomRows(uint32_t seed, int64_t vocabulary, int32_t longestSequence) {
+RandomRows randomRows(uint32_t seed, const RandomGraph &graph, int32_t longestSequence) {
   Dice dice(~seed);
   RandomRows made;
   const int64_t sequences = 1 + dice.below(3);
@@ -244,9 +320,15 @@ RandomRows randomRows(uint32_t seed, int64_t vocabulary, int32_t longestSequence
     int32_t spanEnd = 0;
     for (int32_t position = 0; position < length; ++position) {
       if (position == spanEnd)
-        spanEnd = std::min(length, position + dice.pick({1, 1, 1, 1, 2, 3, 9}));
-      made.rows.push_back(
-          {static_cast<int32_t>(dice.below(vocabulary)), sequence, position, spanEnd});
+        spanEnd = graph.isEncoder ? length
+                                  : std::min(length, position + dice.pick({1, 1, 1, 1, 2, 3, 9}));
+      interpreter::Row &row =
+          made.rows.emplace_back(dice.below(graph.vocabulary), sequence, position, spanEnd);
+      row.x = dice.below(10) - 1;
+      row.y = dice.below(10) - 1;
+      row.values.resize(dice.oneIn(3) ? 0 : graph.inputWidth);
+      for (float &value : row.values)
+        value = (dice.below(257) - 128) / 128.0F;
     }
   }
   const int64_t rarity = dice.pick({1, 2, 8});

@@ -17,13 +17,17 @@ struct RandomGraph {
   int64_t vocabulary = 0;
   /// The width of the result.
   int64_t outputs = 0;
+  /// Of the values that a row may be given; 0 takes none.
+  int64_t inputWidth = 0;
+  /// Whether each sequence must be one span.
+  bool isEncoder = false;
 
   /// Refers to this object.
   interpreter::WeightReader reader() const;
 };
 
-/// A chain of attention, MLP and free-form layers of awkward sizes, whose values stay near 1.
-/// Between them the seeds use every op but `encode` and `dispatch`, which passes bring.
+/// A chain of attention, MLP, expert and free-form layers of awkward sizes, whose values stay
+/// near 1. Between them the seeds use every op but `encode` and `dispatch`, which passes bring.
 RandomGraph randomGraph(mlir::MLIRContext &context, uint32_t seed);
 
 struct RandomRows {
@@ -33,7 +37,7 @@ struct RandomRows {
   std::vector<int32_t> asked;
 };
 
-RandomRows randomRows(uint32_t seed, int64_t vocabulary, int32_t longestSequence);
+RandomRows randomRows(uint32_t seed, const RandomGraph &graph, int32_t longestSequence);
 
 /// The largest difference between two results; infinite if their sizes differ or one holds a NaN.
 float largestDifference(std::span<const float> a, std::span<const float> b);

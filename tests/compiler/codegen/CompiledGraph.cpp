@@ -20,19 +20,20 @@ CompiledGraph::CompiledGraph(const RandomGraph &graph, const cpu::Machine &machi
     manager.addPass(std::move(pass));
   if (mlir::failed(manager.run(*module)))
     rlx::fail("the passes failed");
-  llvm::StringMap<int64_t> widths;
-  module.get().walk([&](hir::WeightOp op) { widths[op.getTensor()] = hir::widthOf(op); });
-  auto read = [&](std::string_view name, int64_t firstRow, std::span<float> out) {
-    const std::vector<float> &numbers = graph.weights.find(name)->second;
-    std::copy_n(numbers.begin() + firstRow * widths.at(name), out.size(), out.begin());
+  auto read = [&](std::string_view name, int64_t first, std::span<float> out) {
+    std::copy_n(graph.weights.find(name)->second.begin() + first, out.size(), out.begin());
   };
-  writePlan(*module, {"random", "any", kContext, {machine}, {read}}, path(), 1);
+  hir::Interface interface{.context = kContext};
+  if (graph.isEncoder)
+    interface.encoder.emplace();
+  writePlan({"random", {{*module, interface, "any"}}, {machine}, {read}}, path(), 1);
 }
 
 std::vector<float> CompiledGraph::run(const RandomRows &input, int threads, size_t chunk) const {
   const rlx::PlanFile file(path());
   const rlx::fb::Plan &plan = file.description();
-  rlx::Executor executor(file, *plan.variants()->Get(0), threads);
+  rlx::ThreadPool pool = rlx::Executor::poolFor(file, 0, threads);
+  rlx::Executor executor(file, plan, 0, pool, nullptr);
   std::deque<rlx::PagePool> pools;
   std::vector<std::vector<rlx::PageTable>> tables;
   rlx::Step step;
@@ -50,16 +51,16 @@ std::vector<float> CompiledGraph::run(const RandomRows &input, int threads, size
   step.output = output.data();
   for (int32_t index = 0; index < std::ssize(input.rows); ++index) {
     const interpreter::Row &row = input.rows[index];
-    step.rows.push_back({row.token, row.position, row.spanEnd, row.sequence,
-                         static_cast<int32_t>(step.rows.size())});
-    if (std::ranges::binary_search(input.asked, index))
-      step.asked.push_back(step.rows.back());
+    step.addRow({row.token, row.position, row.spanEnd, row.sequence},
+                {row.values.empty() ? nullptr : row.values.data(), row.x, row.y},
+                std::ranges::binary_search(input.asked, index));
     const bool full = step.rows.size() >= chunk && row.spanEnd == row.position + 1;
     if (full || index + 1 == std::ssize(input.rows)) {
       executor.run(step);
       step.output += step.asked.size() * plan.vocabulary_size();
       step.rows.clear();
       step.asked.clear();
+      step.given.clear();
     }
   }
   return output;

@@ -43,7 +43,7 @@ void checkAgainstInterpreter(std::optional<Encoding> precision, uint32_t firstSe
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   const RandomGraph graph = randomGraph(context, seed);
   // Every other seed is long enough for several pages of the cache and several bands of rows.
-  const RandomRows input = randomRows(seed, graph.vocabulary, seed % 2 ? 400 : 30);
+  const RandomRows input = randomRows(seed, graph, seed % 2 ? 400 : 30);
   const std::vector<float> expected =
       interpreter::run(*graph.module, input.rows, input.asked, graph.reader());
   const CompiledGraph compiled(graph, targets[target], precision);

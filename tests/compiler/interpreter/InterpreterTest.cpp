@@ -74,8 +74,8 @@ Floats meanOfVisible(const std::string &options, const std::vector<Row> &rows) {
 } // namespace
 
 TEST_CASE("models give the logits of transformers, before and after the passes") {
-  const std::string name =
-      GENERATE("gemma1", "gemma2", "gemma3", "gemma3-long", "gemma3-old-config", "llama");
+  const std::string name = GENERATE("gemma1", "gemma2", "gemma3", "gemma3-long",
+                                    "gemma3-old-config", "gemma4-edge", "gemma4-moe", "llama");
   CAPTURE(name);
   const auto folder = std::filesystem::path(RLX_TESTS_DIR) / "data" / name;
   const Checkpoint checkpoint = Checkpoint::open(folder / "model");
@@ -88,7 +88,7 @@ TEST_CASE("models give the logits of transformers, before and after the passes")
   const auto read = [&](std::string_view tensor) {
     const StoredTensor &stored = checkpoint.tensors().at(std::string(tensor));
     Floats numbers(mlir::ShapedType::getNumElements(stored.shape));
-    stored.readRows(0, numbers);
+    stored.readNumbers(0, numbers);
     return numbers;
   };
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
