@@ -7,10 +7,12 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build=${RLX_BUILD_DIR:-build}
 
 build_packages=(
+  libkissfft-dev libmpg123-dev libogg-dev libsndfile1-dev libsoxr-dev
   ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ libcli11-dev
   libcurl4-openssl-dev libflatbuffers-dev libfmt-dev liblld-22-dev libmlir-22-dev libpcre2-dev
   libutf8proc-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev mlir-22-tools ninja-build
   nlohmann-json3-dev pkg-config zlib1g-dev
+  libexif-dev libjpeg-dev liblcms2-dev libpng-dev libwebp-dev
 )
 
 step() {
