@@ -27,6 +27,7 @@ public:
       config.reject("hidden_size", "the sinusoids of positions need an even number");
     if (config.count("attention_context_right", 0, kMaxPositions) != 0)
       config.reject("attention_context_right", "only causal attention is supported");
+    // As trained, and as transformers 5.17 has it by default. Its `eager` mode inverts this mask.
     attention_.lookAhead = false;
     attention_.window = config.size("attention_context_left", 13, kMaxReach, /*least=*/2) - 1;
     attention_.softcap = config.number("attention_logit_cap", 50);
@@ -132,7 +133,7 @@ private:
            config_.number("residual_weight", 0.5, /*least=*/0);
   }
 
-  /// A gated linear unit, and then a causal convolution of each channel with itself.
+  /// A gated linear unit, and then a causal convolution of each channel alone.
   Value lightConvolution(const Scope &scope, Value x) const {
     const ClippedLinear start(scope / "linear_start", rmsNorm(scope / "pre_layer_norm", x, norm_),
                               clipped_);

@@ -131,13 +131,13 @@ Output unifiedVision(const Scope &root, const Config &config,
   const bool isRenamed = renamed.has("pos_embedding");
   const Scope body = isRenamed ? renamed : moduleOf(root, "vision_embedder", "pos_embedding");
 
-  Value x = root.graph().input(kChannels * encoder.patch * encoder.patch);
-  x = linear(body / "patch_dense", layerNorm(body / "patch_ln1", x, kEpsilon), hidden, true);
-  x = layerNorm(body / "patch_ln2", x, kEpsilon);
   const Value table = body.tensor("pos_embedding", {places, 2, hidden}, {places, 2 * hidden});
-  x = x + slice(embedding(table, hir::Index::X), 0, hidden);
-  x = x + slice(embedding(table, hir::Index::Y), hidden, hidden);
-  x = layerNorm(body / "pos_norm", x, kEpsilon);
+  const Value across = slice(embedding(table, hir::Index::X), 0, hidden);
+  const Value position = across + slice(embedding(table, hir::Index::Y), hidden, hidden);
+  Value x = root.graph().input(kChannels * encoder.patch * encoder.patch);
+  x = layerNorm(body / "patch_ln1", x, kEpsilon);
+  x = linear(body / "patch_dense", x, hidden, /*bias=*/true);
+  x = layerNorm(body / "pos_norm", layerNorm(body / "patch_ln2", x, kEpsilon) + position, kEpsilon);
   x = embedMedia(root, isRenamed ? "embed_vision.multimodal_embedder" : "embed_vision", config,
                  readEpsilon(vision), x);
   return {x, {.context = std::min(kMostTokens, places * places), .encoder = encoder}};
