@@ -100,7 +100,7 @@ void FloatProduct::addUnit(const Tile &tile, Val firstColumn, Val unit, Vals &su
     auto inputAt = [&](int row) {
       return loadInput(tile.input + row * tile.inputStride, unit, step);
     };
-    addOuterProduct(tile.rows, sums, inputAt, weightsAt,
+    addOuterProduct(tile, sums, inputAt, weightsAt,
                     std::bind_front(&FloatProduct::accumulate, this));
   }
 }

@@ -28,6 +28,8 @@ private:
 
   int64_t blockUnits() const override;
   int64_t stagedUnitBytes() const override;
+  /// So few sums would wait for each other.
+  bool stagesForRest() const override { return false; }
   void stage(Val weights, Val units, Val staged) const override;
   void emitTile(const Tile &tile) const override;
   void emitStreams(int rows, const Operands &operands, const Streams &streams) const override;

@@ -162,18 +162,18 @@ void IntegerProduct::addScaled(Val address, Val totals, Val scales, Val bases,
 }
 
 /// The 32-bit sums of one group, for a strip.
-Vals IntegerProduct::sumGroup(int rows, const Weights &weights,
+Vals IntegerProduct::sumGroup(const Tile &tile, const Weights &weights,
                               llvm::function_ref<Val(int)> inputOf,
                               llvm::function_ref<void(int)> beforeStep) const {
   Vals totals;
   for (int chain = 0; chain < format_.steps() / chainSteps(); ++chain) {
     Vals sums;
-    for (int row = 0; row < rows; ++row)
-      sums.insert(sums.end(), tileVectors(rows), input_.loadStart(inputOf(row), chain));
+    for (int row = 0; row < tile.rows; ++row)
+      sums.insert(sums.end(), tileVectors(tile.shape()), input_.loadStart(inputOf(row), chain));
     for (int step = chain * chainSteps(); step < (chain + 1) * chainSteps(); ++step) {
       beforeStep(step);
       addOuterProduct(
-          rows, sums, [&](int row) { return input_.loadStep(inputOf(row), step); },
+          tile, sums, [&](int row) { return input_.loadStep(inputOf(row), step); },
           [&](int vector) { return weights.bytes(vector, step); },
           std::bind_front(&IntegerProduct::accumulate, this));
     }
@@ -189,8 +189,8 @@ Vals IntegerProduct::sumGroup(int rows, const Weights &weights,
 
 void IntegerProduct::emitTile(const Tile &tile) const {
   const int lanes = machine_.lanes;
-  const int vectors = tileVectors(tile.rows);
-  const int strip = stripColumns(tile.rows);
+  const int vectors = tileVectors(tile.shape());
+  const int strip = stripColumns(tile.shape());
   const int64_t linesPerTurn = llvm::divideCeil(format_.unitBytes() * strip / kPanelColumns,
                                                 format_.groupsPerUnit() * rlx::abi::kAlignment);
   forEachStrip(tile, [&](Val firstColumn, Val ahead) {
@@ -208,7 +208,7 @@ void IntegerProduct::emitTile(const Tile &tile) const {
       // Prefetches are spread over the steps, so that they do not queue up.
       Val next = carried[0];
       const int stepsPerPrefetch = tile.bulk ? format_.steps() / 2 : 1;
-      const Vals totals = sumGroup(tile.rows, weights, inputOf, [&](int step) {
+      const Vals totals = sumGroup(tile, weights, inputOf, [&](int step) {
         auto linesBefore = [&](int index) { return linesPerTurn * index / format_.steps(); };
         const int64_t lines = linesBefore(step + stepsPerPrefetch) - linesBefore(step);
         if (step % stepsPerPrefetch == 0)

@@ -29,6 +29,7 @@ private:
 
   int64_t blockUnits() const override;
   int64_t stagedUnitBytes() const override;
+  bool stagesForRest() const override { return format_.bits < 8; }
   void stage(Val weights, Val units, Val staged) const override;
   void emitTile(const Tile &tile) const override;
   void emitStreams(int rows, const Operands &operands, const Streams &streams) const override;
@@ -45,7 +46,7 @@ private:
   Val widen(Val sums) const;
   /// Adds a group's 32-bit sums, scaled, to the f32 ones at `address`.
   void addScaled(Val address, Val totals, Val scales, Val bases, Val inputGroup) const;
-  Vals sumGroup(int rows, const Weights &weights, llvm::function_ref<Val(int row)> inputOf,
+  Vals sumGroup(const Tile &tile, const Weights &weights, llvm::function_ref<Val(int row)> inputOf,
                 llvm::function_ref<void(int step)> beforeStep) const;
 
   const IntegerFormat format_;

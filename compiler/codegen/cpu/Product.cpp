@@ -48,7 +48,7 @@ int Product::tileVectors(int rows) const {
 }
 
 void Product::forEachStrip(const Tile &tile, llvm::function_ref<Val(Val, Val)> body) const {
-  const int strip = stripColumns(tile.rows);
+  const int strip = stripColumns(tile.shape());
   if (strip == kPanelColumns) {
     body(0, tile.ahead);
     return;
@@ -58,16 +58,17 @@ void Product::forEachStrip(const Tile &tile, llvm::function_ref<Val(Val, Val)> b
 }
 
 Val Product::sumsAddress(const Tile &tile, Val firstColumn, int index) const {
-  const int vectors = tileVectors(tile.rows);
+  const int vectors = tileVectors(tile.shape());
   return tile.sums + firstColumn * 4 +
          (index / vectors * kSumsRowBytes + index % vectors * machine_.lanes * 4);
 }
 
-void Product::addOuterProduct(int rows, Vals &sums, llvm::function_ref<Val(int)> input,
+void Product::addOuterProduct(const Tile &tile, Vals &sums, llvm::function_ref<Val(int)> input,
                               llvm::function_ref<Val(int)> weights,
                               llvm::function_ref<Val(Val, Val, Val)> add) const {
   // The operand of which there are fewer stays in registers, and the other passes through.
-  const int vectors = tileVectors(rows);
+  const int rows = tile.rows;
+  const int vectors = tileVectors(tile.shape());
   const bool holdInputs = rows < vectors;
   Vals held;
   for (int index = 0; index < std::min(rows, vectors); ++index)
@@ -180,7 +181,7 @@ void Product::multiplyFew(const Operands &operands) const {
     loop(0, operands.rows, tileRows, [&](Val row) {
       Tile tile = tileAt(operands, row, unit, min(step, operands.units - unit));
       tile.ahead = tile.weights + distance;
-      callDirectTile(tile, min(tileRows, operands.rows - row));
+      callTileOf(min(tileRows, operands.rows - row), tile);
     });
   });
 }
@@ -208,12 +209,16 @@ void Product::multiplyMany(const Operands &operands) const {
       callTile(tile);
     });
     when(tiles * kTileRows < operands.rows, [&] {
-      callDirectTile(tileAt(operands, tiles * kTileRows, unit, units), operands.rows % kTileRows);
+      Tile tile = tileAt(operands, tiles * kTileRows, unit, units);
+      tile.bulk = stagesForRest();
+      if (tile.bulk)
+        tile.weights = operands.scratch;
+      callTileOf(operands.rows % kTileRows, tile);
     });
   });
 }
 
-void Product::callDirectTile(Tile tile, Val rows) const {
+void Product::callTileOf(Val rows, Tile tile) const {
   for (tile.rows = 1; tile.rows <= kTileRows; ++tile.rows)
     when(equal(rows, tile.rows), [&] { callTile(tile); });
 }
@@ -221,7 +226,7 @@ void Product::callDirectTile(Tile tile, Val rows) const {
 void Product::callTile(const Tile &t) const {
   const Vals arguments = {t.input,   t.inputStride, t.weights,   t.units,       t.sums,
                           t.isFirst, t.ahead,       t.aheadStep, t.beginColumn, t.endColumn};
-  callRoutine(routineName(t.bulk ? "bulk" : "tile" + std::to_string(t.rows)), arguments,
+  callRoutine(routineName((t.bulk ? "bulk" : "tile") + std::to_string(t.rows)), arguments,
               [&](const Vals &p) {
                 emitTile(
                     {t.rows, t.bulk, p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8], p[9]});

@@ -99,6 +99,9 @@ protected:
     Val aheadStep;
     Val beginColumn;
     Val endColumn;
+
+    /// The rows that its strips are cut for, which in bulk are those of the staged weights.
+    int shape() const { return bulk ? kTileRows : rows; }
   };
 
   /// Streams take turns at reading about this much. Longer turns lose the gain of having several.
@@ -117,7 +120,7 @@ protected:
   /// Where a vector of a strip's sums is stored. They are numbered row by row.
   Val sumsAddress(const Tile &tile, Val firstColumn, int index) const;
   /// Updates each of a strip's `sums` with its row's input and its vector of weights.
-  void addOuterProduct(int rows, Vals &sums, llvm::function_ref<Val(int row)> input,
+  void addOuterProduct(const Tile &tile, Vals &sums, llvm::function_ref<Val(int row)> input,
                        llvm::function_ref<Val(int vector)> weights,
                        llvm::function_ref<Val(Val sum, Val weights, Val input)> add) const;
   /// Prefetches for one turn of a tile's loop, which reads `bytes` of the panel. Gives the new
@@ -129,6 +132,8 @@ protected:
   /// The size of a unit once stage() has unpacked it; 0 if tiles read the panel as it is.
   virtual int64_t stagedUnitBytes() const = 0;
   int64_t stagedBlockBytes() const { return blockUnits() * stagedUnitBytes(); }
+  /// Whether the rows left over after whole tiles are faster on the staged weights too.
+  virtual bool stagesForRest() const = 0;
   virtual void stage(Val weights, Val units, Val staged) const = 0;
   virtual void emitTile(const Tile &tile) const = 0;
   /// Adds to the sums, which start at zero.
@@ -148,7 +153,7 @@ private:
   void multiplyMany(const Operands &operands) const;
   Tile tileAt(const Operands &operands, Val row, Val unit, Val units) const;
   void callTile(const Tile &tile) const;
-  void callDirectTile(Tile tile, Val rows) const;
+  void callTileOf(Val rows, Tile tile) const;
   std::string routineName(const llvm::Twine &what) const;
 };
 
