@@ -24,7 +24,7 @@ struct LoadOptions {
   /// an error if it is less than one expert, or if the plan has none.
   std::optional<uint64_t> expertBudget;
   /// Under a budget, the experts to hold are chosen again after each so many steps.
-  int refreshInterval = 4;
+  int refreshInterval = 1;
 };
 
 /// How a plan's experts have been found since it was loaded.

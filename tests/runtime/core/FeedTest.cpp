@@ -133,6 +133,7 @@ TEST_CASE("feeds with asked rows, spans and splices share steps") {
   std::vector<std::vector<Token>> tokens;
   std::vector<std::vector<float>> logits;
   std::vector<Feed> feeds;
+  feeds.reserve(shapes.size());
   for (const Shape &shape : shapes)
     feeds.push_back({&sequences[feeds.size()],
                      tokens.emplace_back(randomTokens(shape.tokens, feeds.size())),
