@@ -25,6 +25,18 @@ void gather(const StoredTensor &tensor, const ElementType &type, int64_t first, 
   if (first % columns != 0 || count % columns != 0)
     rlx::fail("{}: {} numbers from index {} are not whole runs of {}", tensor.file.string(), count,
               first, columns);
+  if (!tensor.secondHalves.empty()) {
+    const int64_t half = size / tensor.shape[0] / 2;
+    for (int64_t at = first; !out.empty();) {
+      const rlx::Bytes bytes = at / half % 2 == 0 ? tensor.bytes : tensor.secondHalves;
+      const size_t items = std::min(out.size(), (half - at % half) / weights);
+      read(&bytes[(at / half / 2 * half + at % half) / type.weights * type.bytes],
+           out.first(items));
+      out = out.subspan(items);
+      at += items * weights;
+    }
+    return;
+  }
   if (head == 0)
     return read(&tensor.bytes[first / type.weights * type.bytes], out);
 

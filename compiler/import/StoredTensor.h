@@ -12,8 +12,8 @@
 
 namespace rlxc {
 
-/// A tensor in a mapped file. Its readers give the
-/// values of the Hugging Face checkpoint, and any thread may call them.
+/// A tensor in a mapped file. Its readers give the values of the Hugging Face checkpoint, and any
+/// thread may call them.
 struct StoredTensor {
   /// The file's own name for the element type, such as "BF16" or "Q4_K".
   std::string type;
@@ -23,6 +23,9 @@ struct StoredTensor {
   /// If not 0, the first dimension is made of heads of this size, and the file interleaves the
   /// two halves of each.
   int64_t interleavedHead = 0;
+  /// If not empty, `bytes` holds only the first half of each slice along the first dimension, and
+  /// this holds the other.
+  rlx::Bytes secondHalves = {};
   /// Whether the file holds each value plus 1. Only vectors do, and those are never quantized.
   bool holdsOne = false;
 

@@ -268,6 +268,11 @@ void GgufMetadata::reject(std::string_view key, std::string_view reason) const {
 
 GgufFile GgufFile::open(const fs::path &path) {
   GgufFile model = Parser(path).parse();
+  if (model.metadata.find<std::string_view>("general.architecture") == "clip")
+    rlx::fail("{} is an mmproj file, which holds only a model's image or audio tower. For text, "
+              "give the GGUF file that came with it. For media, give the model's Hugging Face "
+              "folder or hub id.",
+              path.string());
   if (model.metadata.find<int64_t>("split.count").value_or(1) <= 1)
     return model;
   const std::vector<fs::path> shards = ggufShards(path);

@@ -1,11 +1,11 @@
 #include "compiler/import/gguf/GgufModel.h"
 
 #include "compiler/import/ElementTypes.h"
+#include "compiler/import/gguf/GgufKeys.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 
 #include <cmath>
-#include <set>
 
 namespace rlxc {
 namespace {
@@ -14,6 +14,8 @@ using rlx::Json;
 
 constexpr int64_t kMaxLayers = 1024;
 constexpr std::string_view kDivisorsTensor = "rope_freqs.weight";
+/// A file stills a frequency by dividing it by 1e30.
+constexpr float kStillingDivisor = 1e20F;
 
 struct Architecture {
   std::string_view name;
@@ -27,6 +29,7 @@ struct Architecture {
 constexpr Architecture kArchitectures[] = {{"gemma", "gemma", 1},
                                            {"gemma2", "gemma2", 2, 46},
                                            {"gemma3", "gemma3_text", 3, 62},
+                                           {"gemma4", "gemma4_text", 4},
                                            {"llama", "llama", 0}};
 
 const Architecture &readArchitecture(const GgufMetadata &metadata) {
@@ -36,55 +39,11 @@ const Architecture &readArchitecture(const GgufMetadata &metadata) {
   const Architecture *found = std::ranges::find(kArchitectures, name, &Architecture::name);
   if (found == std::end(kArchitectures))
     metadata.reject("general.architecture",
-                    "the supported values are gemma, gemma2, gemma3, llama");
+                    "the supported values are gemma, gemma2, gemma3, gemma4, llama");
   return *found;
 }
 
-/// The keys under an architecture's name. It notes which are asked for, to refuse the rest.
-class Keys {
-public:
-  Keys(const GgufMetadata &metadata, std::string_view architecture)
-      : metadata_(metadata), prefix_(std::string(architecture) + ".") {}
-
-  template <class T> std::optional<T> find(const std::string &key) {
-    return metadata_.find<T>(note(key));
-  }
-
-  /// Null for an absent key.
-  Json any(const std::string &key) { return metadata_.values().value(note(key), Json()); }
-
-  int64_t size(const std::string &key, std::optional<int64_t> fallback = {},
-               int64_t most = INT32_MAX) {
-    const int64_t value = find<int64_t>(key).value_or(fallback.value_or(0));
-    if (value < 1 || value > most)
-      reject(key, fmt::format("it must be a whole number from 1 to {}", most));
-    return value;
-  }
-
-  /// Refuses a number that is not 0, which stands for none, or close to `expected`.
-  void expect(const std::string &key, double expected, std::string_view meaning) {
-    const double value = find<double>(key).value_or(0);
-    if (value != 0 && std::abs(value - expected) > 1e-7 * expected)
-      reject(key, fmt::format("only {} is supported, which is {}", meaning, expected));
-  }
-
-  [[noreturn]] void reject(const std::string &key, std::string_view reason) const {
-    metadata_.reject(prefix_ + key, reason);
-  }
-
-  void rejectUnread() const {
-    for (const auto &[key, value] : metadata_.values().items())
-      if (key.starts_with(prefix_) && !read_.contains(key) && value != 0 && value != false)
-        metadata_.reject(key, "that is not supported, and it may change the model's results");
-  }
-
-private:
-  const std::string &note(const std::string &key) { return *read_.insert(prefix_ + key).first; }
-
-  const GgufMetadata &metadata_;
-  std::string prefix_;
-  std::set<std::string> read_;
-};
+int64_t rowsOf(const StoredTensor &tensor) { return tensor.shape.empty() ? 1 : tensor.shape[0]; }
 
 class Translator {
 public:
@@ -101,6 +60,8 @@ public:
     readQueryScale();
     if (architecture_.gemma >= 2)
       readWindowsAndCaps();
+    if (architecture_.gemma == 4)
+      readGemma4Sizes();
     // These describe the model, and have no say in its mathematics.
     for (const char *key : {"vocab_size", "tensor_data_layout", "rope.scaling.finetuned",
                             "rope.scaling.original_context_length"})
@@ -124,8 +85,10 @@ private:
                {"hidden_size", hidden_},
                {"num_attention_heads", heads_},
                {"head_dim", headSize_}};
-    config_["num_key_value_heads"] = keys_.size("attention.head_count_kv", heads_);
-    config_["intermediate_size"] = keys_.size("feed_forward_length");
+    if (architecture_.gemma != 4) {
+      config_["num_key_value_heads"] = keys_.size("attention.head_count_kv", heads_);
+      config_["intermediate_size"] = keys_.size("feed_forward_length");
+    }
     config_["max_position_embeddings"] = keys_.size("context_length");
     constexpr const char *kEpsilon = "attention.layer_norm_rms_epsilon";
     if (!keys_.find<double>(kEpsilon))
@@ -138,19 +101,20 @@ private:
       keys_.reject("attention.causal", "only causal attention is supported");
   }
 
-  /// The parameters of all layers or, in Gemma 3, of the global ones.
+  /// The parameters of all layers or, from Gemma 3 on, of the global ones.
   Json &rope() {
     Json &parameters = config_["rope_parameters"];
-    return architecture_.gemma == 3 ? parameters["full_attention"] : parameters;
+    return architecture_.gemma >= 3 ? parameters["full_attention"] : parameters;
   }
 
   void readRope() {
     keys_.expect("rope.dimension_count", headSize_, "the whole head");
     const double base =
-        keys_.find<double>("rope.freq_base").value_or(architecture_.gemma == 3 ? 1e6 : 1e4);
+        keys_.find<double>("rope.freq_base").value_or(architecture_.gemma >= 3 ? 1e6 : 1e4);
     rope()["rope_theta"] = base;
-    if (architecture_.gemma == 3)
-      config_["rope_local_base_freq"] = keys_.find<double>("rope.freq_base_swa").value_or(1e4);
+    if (architecture_.gemma >= 3)
+      config_["rope_parameters"]["sliding_attention"]["rope_theta"] =
+          keys_.find<double>("rope.freq_base_swa").value_or(1e4);
     else
       keys_.expect("rope.freq_base_swa", base, "the base of the other layers");
 
@@ -166,6 +130,8 @@ private:
   }
 
   void readQueryScale() {
+    if (architecture_.gemma == 4)
+      return keys_.expect("attention.scale", 1, "no scaling");
     if (architecture_.gemma < 2)
       return keys_.expect("attention.scale", 1 / std::sqrt(headSize_), "1/√head size");
     const double stated = keys_.find<double>("attention.scale").value_or(0);
@@ -177,6 +143,8 @@ private:
 
   void readWindowsAndCaps() {
     // An absent key keeps Gemma 2's default, and 0 turns the thing off.
+    if (architecture_.gemma == 4 && keys_.find<double>("attn_logit_softcapping").value_or(0) != 0)
+      keys_.reject("attn_logit_softcapping", "Gemma 4 has no such cap");
     for (const char *key : {"attn_logit_softcapping", "final_logit_softcapping"})
       if (const auto cap = keys_.find<double>(key))
         config_[key] = *cap != 0 ? Json(*cap) : Json();
@@ -185,19 +153,54 @@ private:
     config_["sliding_window"] = window;
 
     constexpr const char *kPattern = "attention.sliding_window_pattern";
-    Json slides = keys_.any(kPattern);
-    if (!slides.is_array()) {
+    Json pattern = keys_.any(kPattern);
+    if (!pattern.is_array()) {
       const int64_t period = keys_.size(kPattern, architecture_.gemma == 2 ? 2 : 6);
-      slides = Json::array();
+      pattern = Json::array();
       for (int64_t layer = 1; layer <= layers_; ++layer)
-        slides.push_back(layer % period != 0);
+        pattern.push_back(layer % period != 0);
     }
-    if (std::ssize(slides) != layers_ ||
-        !std::all_of(slides.begin(), slides.end(), std::mem_fn(&Json::is_boolean)))
+    if (std::ssize(pattern) != layers_ ||
+        !std::all_of(pattern.begin(), pattern.end(), std::mem_fn(&Json::is_boolean)))
       keys_.reject(kPattern, "it must be a period, or true or false for each layer");
-    for (const Json &layer : slides)
+    for (const Json &layer : pattern)
       config_["layer_types"].push_back(window != 0 && layer == true ? "sliding_attention"
                                                                     : "full_attention");
+  }
+
+  bool slides(int64_t layer) const { return config_["layer_types"][layer] == "sliding_attention"; }
+
+  void readGemma4Sizes() {
+    if (slides(layers_ - 1))
+      keys_.reject("attention.sliding_window_pattern", "the last layer must not slide");
+    const int64_t slidingHead = keys_.size("attention.key_length_swa");
+    keys_.expect("attention.value_length_swa", slidingHead, "the size of a key");
+    keys_.expect("rope.dimension_count_swa", slidingHead, "the whole head");
+    const std::vector<int64_t> kvHeads = keys_.sizes("attention.head_count_kv", layers_, heads_);
+    const std::vector<int64_t> widths = keys_.sizes("feed_forward_length", layers_);
+    firstSharing_ = layers_ - keys_.count("attention.shared_kv_layers", layers_ - 1);
+    const bool doubled = widths.back() != widths[0];
+    for (int64_t layer = 0; layer < layers_; ++layer) {
+      config_["per_layer_config"][std::to_string(layer)] = {
+          {"head_dim", slides(layer) ? slidingHead : headSize_},
+          {"num_key_value_heads", kvHeads[layer]}};
+      if (widths[layer] != widths[0] * (doubled && layer >= firstSharing_ ? 2 : 1))
+        keys_.reject("feed_forward_length",
+                     "layers may differ only in that those which share keys are twice as wide");
+    }
+    const int64_t perLayerWidth = keys_.count("embedding_length_per_layer_input");
+    config_.update({{"num_key_value_heads", kvHeads[0]},
+                    {"intermediate_size", widths[0]},
+                    {"use_double_wide_mlp", doubled},
+                    {"num_kv_shared_layers", layers_ - firstSharing_},
+                    {"hidden_size_per_layer_input", perLayerWidth},
+                    {"enable_moe_block", file_.tensors.contains("blk.0.ffn_gate_inp.weight")},
+                    {"num_experts", keys_.count("expert_count")},
+                    {"top_k_experts", keys_.count("expert_used_count")},
+                    {"moe_intermediate_size", keys_.count("expert_feed_forward_length")}});
+    // No key says so, but of the published models only E2B and E4B read images causally.
+    if (perLayerWidth == 0)
+      config_["use_bidirectional_attention"] = "vision";
   }
 
   void checkTypes() const {
@@ -207,22 +210,27 @@ private:
         rlx::fail("{}: tensor {} has the type {}, but the supported types are {}. Use another "
                   "quantization of the model, such as Q4_K_M or Q8_0.",
                   tensor.file.string(), name, tensor.type, elementTypeNames());
-      if (type->unpack && tensor.shape.size() != 2)
+      if (type->unpack && tensor.shape.size() < 2)
         rlx::fail("{}: tensor {} has the type {}, but only matrices may be quantized",
                   tensor.file.string(), name, tensor.type);
     }
   }
 
-  StoredTensor &rename(const std::string &from, const std::string &to) {
-    const auto node = unused_.extract(from);
+  StoredTensor take(const std::string &name) {
+    const auto node = unused_.extract(name);
     if (!node)
       rlx::fail("{} has no tensor {}, which a {} model of {} layers needs", file_.metadata.file(),
-                from, architecture_.name, layers_);
-    return tensors_[to] = std::move(node.mapped());
+                name, architecture_.name, layers_);
+    return std::move(node.mapped());
+  }
+
+  StoredTensor &rename(const std::string &from, const std::string &to) {
+    return tensors_[to] = take(from);
   }
 
   void renameNorm(const std::string &from, const std::string &to) {
-    rename(from + ".weight", to + ".weight").holdsOne = architecture_.gemma != 0;
+    rename(from + ".weight", to + ".weight").holdsOne =
+        architecture_.gemma != 0 && architecture_.gemma != 4;
   }
 
   /// In a Llama, the rows of queries and keys are in the order of a RoPE that turns neighbours.
@@ -243,8 +251,7 @@ private:
 
   void renameTensors() {
     unused_ = file_.tensors;
-    const StoredTensor &table = rename("token_embd.weight", "model.embed_tokens.weight");
-    config_["vocab_size"] = table.shape.empty() ? 1 : table.shape[0];
+    config_["vocab_size"] = rowsOf(rename("token_embd.weight", "model.embed_tokens.weight"));
     config_["tie_word_embeddings"] = !unused_.contains("output.weight");
     if (unused_.contains("output.weight"))
       rename("output.weight", "lm_head.weight");
@@ -257,10 +264,7 @@ private:
       const std::string from = fmt::format("blk.{}.", layer);
       const std::string to = fmt::format("model.layers.{}.", layer);
       renameNorm(from + "attn_norm", to + "input_layernorm");
-      renameLinear(from + "attn_q", to + "self_attn.q_proj", attentionBias, /*turned=*/true);
-      renameLinear(from + "attn_k", to + "self_attn.k_proj", attentionBias, /*turned=*/true);
-      renameLinear(from + "attn_v", to + "self_attn.v_proj", attentionBias);
-      renameLinear(from + "attn_output", to + "self_attn.o_proj", attentionBias);
+      renameAttention(layer, from, to + "self_attn.", attentionBias);
       renameLinear(from + "ffn_gate", to + "mlp.gate_proj", mlpBias);
       renameLinear(from + "ffn_up", to + "mlp.up_proj", mlpBias);
       renameLinear(from + "ffn_down", to + "mlp.down_proj", mlpBias);
@@ -271,34 +275,121 @@ private:
       renameNorm(from + "post_attention_norm", to + "post_attention_layernorm");
       renameNorm(from + "ffn_norm", to + "pre_feedforward_layernorm");
       renameNorm(from + "post_ffw_norm", to + "post_feedforward_layernorm");
-      if (architecture_.gemma == 3) {
-        renameNorm(from + "attn_q_norm", to + "self_attn.q_norm");
-        renameNorm(from + "attn_k_norm", to + "self_attn.k_norm");
-      }
+      if (architecture_.gemma == 4)
+        renameGemma4Layer(from, to);
+    }
+    if (config_.value("hidden_size_per_layer_input", 0) != 0) {
+      config_["vocab_size_per_layer_input"] =
+          rowsOf(rename("per_layer_token_embd.weight", "model.embed_tokens_per_layer.weight"));
+      rename("per_layer_model_proj.weight", "model.per_layer_model_projection.weight");
+      renameNorm("per_layer_proj_norm", "model.per_layer_projection_norm");
     }
   }
 
-  /// Llama 3's scaling comes worked out, as a number to divide each frequency by.
-  void readRopeDivisors() {
-    const auto found = unused_.find(kDivisorsTensor);
-    if (found == unused_.end() || architecture_.gemma != 0)
+  void renameAttention(int64_t layer, const std::string &from, const std::string &to, bool bias) {
+    if (architecture_.gemma == 4 && unused_.contains(from + "attn_qkv.weight"))
+      splitQkv(layer, from);
+    renameLinear(from + "attn_q", to + "q_proj", bias, /*turned=*/true);
+    renameLinear(from + "attn_output", to + "o_proj", bias);
+    if (architecture_.gemma >= 3)
+      renameNorm(from + "attn_q_norm", to + "q_norm");
+    if (layer >= firstSharing_) {
+      for (const char *unread : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"})
+        unused_.erase(from + unread);
       return;
-    if (found->second.shape != std::vector{headSize_ / 2})
+    }
+    renameLinear(from + "attn_k", to + "k_proj", bias, /*turned=*/true);
+    if (architecture_.gemma >= 3)
+      renameNorm(from + "attn_k_norm", to + "k_norm");
+    // Gemma 4's first global layer shows whether the keys of all such layers double as values.
+    if (architecture_.gemma == 4 && !slides(layer) &&
+        *config_.emplace("attention_k_eq_v", !unused_.contains(from + "attn_v.weight")).first ==
+            true)
+      return;
+    renameLinear(from + "attn_v", to + "v_proj", bias);
+  }
+
+  void splitQkv(int64_t layer, const std::string &prefix) {
+    const Json &sizes = config_["per_layer_config"][std::to_string(layer)];
+    const int64_t queries = heads_ * sizes["head_dim"].get<int64_t>();
+    const int64_t keys =
+        sizes["num_key_value_heads"].get<int64_t>() * sizes["head_dim"].get<int64_t>();
+    const StoredTensor all = take(prefix + "attn_qkv.weight");
+    if (all.shape.size() != 2 || all.shape[0] - queries != 2 * keys)
+      rlx::fail("{}: tensor {}attn_qkv.weight must have {} rows for queries, and {} each for keys "
+                "and values",
+                all.file.string(), prefix, queries, keys);
+    const size_t rowBytes = all.bytes.size() / all.shape[0];
+    int64_t first = 0;
+    for (const auto &[name, rows] : {std::pair("q", queries), {"k", keys}, {"v", keys}}) {
+      StoredTensor &part = unused_[fmt::format("{}attn_{}.weight", prefix, name)] = all;
+      part.shape[0] = rows;
+      part.bytes = all.bytes.subspan(first * rowBytes, rows * rowBytes);
+      first += rows;
+    }
+  }
+
+  void renameGemma4Layer(const std::string &from, const std::string &to) {
+    rename(from + "layer_output_scale.weight", to + "layer_scalar");
+    if (config_["hidden_size_per_layer_input"] != 0) {
+      rename(from + "inp_gate.weight", to + "per_layer_input_gate.weight");
+      rename(from + "proj.weight", to + "per_layer_projection.weight");
+      renameNorm(from + "post_norm", to + "post_per_layer_input_norm");
+    }
+    if (config_["enable_moe_block"] == false)
+      return;
+    renameNorm(from + "post_ffw_norm_1", to + "post_feedforward_layernorm_1");
+    renameNorm(from + "pre_ffw_norm_2", to + "pre_feedforward_layernorm_2");
+    renameNorm(from + "post_ffw_norm_2", to + "post_feedforward_layernorm_2");
+    rename(from + "ffn_gate_inp.weight", to + "router.proj.weight");
+    rename(from + "ffn_gate_inp.scale", to + "router.scale");
+    rename(from + "ffn_down_exps.scale", to + "router.per_expert_scale");
+    rename(from + "ffn_down_exps.weight", to + "experts.down_proj");
+    if (!unused_.contains(from + "ffn_gate_exps.weight")) {
+      rename(from + "ffn_gate_up_exps.weight", to + "experts.gate_up_proj");
+      return;
+    }
+    StoredTensor &both = rename(from + "ffn_gate_exps.weight", to + "experts.gate_up_proj");
+    const StoredTensor up = take(from + "ffn_up_exps.weight");
+    if (up.shape.size() != 3 || up.shape != both.shape || up.type != both.type)
+      rlx::fail("{0}: the tensors {1}ffn_gate_exps.weight and {1}ffn_up_exps.weight must be stacks "
+                "of matrices of one shape and type",
+                up.file.string(), from);
+    both.shape[1] *= 2;
+    both.secondHalves = up.bytes;
+  }
+
+  /// Llama 3's scaling and Gemma 4's proportional RoPE come worked out, as a number to divide each
+  /// frequency by.
+  void readRopeDivisors() {
+    if (architecture_.gemma != 4 &&
+        (architecture_.gemma != 0 || !unused_.contains(kDivisorsTensor)))
+      return;
+    const StoredTensor tensor = take(std::string(kDivisorsTensor));
+    if (tensor.shape != std::vector{headSize_ / 2})
       rlx::fail("{}: tensor {} must have {} values, one for each pair in a head",
-                found->second.file.string(), kDivisorsTensor, headSize_ / 2);
+                tensor.file.string(), kDivisorsTensor, headSize_ / 2);
     std::vector<float> divisors(headSize_ / 2);
-    found->second.readNumbers(0, divisors);
+    tensor.readNumbers(0, divisors);
+    int64_t turned = headSize_;
+    for (; turned > 0 && divisors[turned / 2 - 1] >= kStillingDivisor; turned -= 2)
+      divisors[turned / 2 - 1] = 1;
     rope()["rope_freqs"] = divisors;
-    unused_.erase(found);
+    // The half keeps the product with the head's size from being rounded down.
+    if (turned < headSize_)
+      rope().update(
+          {{"rope_type", "proportional"}, {"partial_rotary_factor", (turned + 0.5) / headSize_}});
   }
 
   const GgufFile &file_;
   const Architecture &architecture_;
-  Keys keys_;
+  GgufKeys keys_;
   const int64_t layers_;
   const int64_t hidden_;
   const int64_t heads_;
   const int64_t headSize_;
+  /// Layers from this one on read the keys and values of an earlier one.
+  int64_t firstSharing_ = layers_;
   Json config_;
   StoredTensors unused_;
   StoredTensors tensors_;

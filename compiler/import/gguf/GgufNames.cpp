@@ -74,7 +74,7 @@ std::vector<std::string> ggufModels(const std::set<std::string> &files, std::str
   std::set<std::string> models;
   for (const std::string &file : files) {
     const std::string base = lowered(fs::path(file).filename().string());
-    if (!base.ends_with(kExtension) || base.starts_with('.') ||
+    if (!base.ends_with(kExtension) || base.starts_with('.') || base.starts_with("mtp-") ||
         base.find("mmproj") != std::string::npos || endsInWords(base, "imatrix.gguf"))
       continue;
     const std::optional<ShardName> shard = parseShardName(file);

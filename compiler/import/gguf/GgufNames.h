@@ -16,7 +16,7 @@ std::vector<std::filesystem::path> ggufShardNames(const std::filesystem::path &f
 std::vector<std::filesystem::path> ggufShards(const std::filesystem::path &file);
 
 /// The first shard of each GGUF model among `files`. A `tag` such as "Q4_K_M" keeps those whose
-/// names end in it. Image projectors and importance matrices are not models.
+/// names end in it. Image projectors, draft heads and importance matrices are not models.
 std::vector<std::string> ggufModels(const std::set<std::string> &files, std::string_view tag = {});
 
 } // namespace rlxc
