@@ -14,6 +14,7 @@
 #include "runtime/core/PlanFormat.h"
 #include "runtime/image/ImageSettings.h"
 #include "runtime/support/Fail.h"
+#include "runtime/support/Json.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
@@ -31,6 +32,17 @@ std::optional<hir::Encoding> parsePrecision(const std::string &name) {
   if (!name.empty() && !llvm::is_contained(precisionNames(), name))
     rlx::fail("unknown precision '{}'. Use one of: {}", name, llvm::join(precisionNames(), ", "));
   return hir::symbolizeEncoding(name);
+}
+
+Checkpoint openPart(const fs::path &path, const std::string &part) {
+  if (!part.empty() && !llvm::is_contained(partNames(), part))
+    rlx::fail("unknown part '{}'. Use one of: {}", part, llvm::join(partNames(), ", "));
+  Checkpoint checkpoint = Checkpoint::open(path, std::bind_front(partReads, part));
+  if (!part.empty() && part != "text" && findGguf(path))
+    rlx::fail(
+        "{} is a GGUF model, which has no {} part. Give the model's Hugging Face folder or hub id.",
+        path.string(), part);
+  return checkpoint;
 }
 
 std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::string_view name) {
@@ -57,12 +69,19 @@ class Compilation {
 public:
   Compilation(const fs::path &path, const CompileOptions &options)
       : precision_(parsePrecision(options.precision)),
-        machines_(cpu::Machine::list(options.target)), checkpoint_(Checkpoint::open(path)),
-        mediaAssets_(readImageAssets(path)) {
-    mediaAssets_.merge(readAudioAssets(path));
-    build(options.part);
+        machines_(cpu::Machine::list(options.target)), checkpoint_(openPart(path, options.part)) {
+    const std::string &part = options.part;
+    for (const auto &[name, tensor] : checkpoint_.tensors())
+      if (part.empty() && !models::towerOf(name).empty())
+        towers_.insert(models::towerOf(name));
+    // An encoder is not told from a language model until it is built, and it needs the settings.
+    if (part == "vision" || (part.empty() && has("vision")))
+      forTowers([&] { mediaAssets_ = readImageAssets(path); });
+    build(part == "text" ? "" : part);
     hir::Interface &interface = models_.front().interface;
     const bool isText = !interface.encoder;
+    if (part == "text" && !isText)
+      rlx::fail("{} compiles only as an encoder, so it has no text part", path.string());
     const int64_t limit = std::min(interface.context, rlx::format::kMaxContext);
     if (options.context != 0 && !isText)
       rlx::fail("{} is an encoder, which has no context to set", path.string());
@@ -71,11 +90,15 @@ public:
                 limit);
     interface.context = options.context == 0 ? limit : options.context;
 
-    for (const auto &[name, tensor] : checkpoint_.tensors())
-      if (isText && !models::towerOf(name).empty())
-        towers_.insert(models::towerOf(name));
-    for (const std::string_view tower : towers_)
-      build(tower);
+    if (!isText)
+      towers_.clear();
+    forTowers([&] {
+      // These also say how a video's frames are chosen.
+      if (part == "audio" || !towers_.empty())
+        mediaAssets_.merge(readAudioAssets(path));
+      for (const std::string_view tower : towers_)
+        build(tower);
+    });
   }
 
   /// Stops after the pass named `last`, if there is one.
@@ -127,6 +150,23 @@ public:
   const Checkpoint &checkpoint() const { return checkpoint_; }
 
 private:
+  bool has(std::string_view part) const {
+    return std::ranges::any_of(checkpoint_.tensors(),
+                               [&](const auto &entry) { return partReads(part, entry.first); });
+  }
+
+  /// Tells the way round a failure in what a language model can do without.
+  void forTowers(llvm::function_ref<void()> work) const {
+    try {
+      work();
+    } catch (const rlx::Error &error) {
+      if (towers_.empty())
+        throw;
+      rlx::fail("{}\nTo compile a language model without its towers, use --part text.",
+                error.what());
+    }
+  }
+
   void build(std::string_view part) {
     try {
       models_.push_back(
@@ -175,12 +215,36 @@ private:
 
 std::vector<std::string> precisionNames() { return {"f32", "bf16", "q8", "q4"}; }
 
+std::vector<std::string> partNames() { return {"text", "vision", "audio"}; }
+
+bool partReads(std::string_view part, std::string_view tensor) {
+  if (const std::string_view tower = models::towerOf(tensor); !tower.empty())
+    return part.empty() || part == tower;
+  // The tensors of an encoder that is a model of its own have many names, but none of these.
+  const bool isText = llvm::is_contained({"model", "language_model", "lm_head", "text_model"},
+                                         tensor.substr(0, tensor.find('.')));
+  return part != "audio" && (part != "vision" || !isText);
+}
+
 std::vector<std::string> stageNames() {
   std::vector<std::string> names = {"hir"};
   for (const std::unique_ptr<mlir::Pass> &pass : passes::createPipeline({}))
     names.push_back(pass->getArgument().str());
   names.insert(names.end(), {"fused", "llvm", "asm"});
   return names;
+}
+
+void checkConfig(const fs::path &folder, const std::string &part) {
+  struct NeedsWeights {};
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  try {
+    models::buildModel(
+        context, rlx::readJsonObject(folder / "config.json"),
+        [](std::string_view) -> std::optional<models::TensorInfo> { throw NeedsWeights(); },
+        {part == "text" ? std::string_view() : part, {}});
+  } catch (const NeedsWeights &) {
+    return;
+  }
 }
 
 void compile(const fs::path &model, const fs::path &plan, const CompileOptions &options) {

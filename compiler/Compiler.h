@@ -16,7 +16,8 @@ struct CompileOptions {
   std::string target = "host";
   /// The most tokens in a sequence. 0 takes the model's own limit.
   int context = 0;
-  /// "vision" or "audio" compiles that tower of a checkpoint alone.
+  /// One of partNames(): "vision" or "audio" compiles that tower alone, and "text" the language
+  /// model without its towers. Empty compiles all of them into one plan.
   std::string part;
   /// 0 takes every processor that this process may use.
   int threads = 0;
@@ -26,8 +27,16 @@ struct CompileOptions {
 
 std::vector<std::string> precisionNames();
 
+std::vector<std::string> partNames();
+
+/// Whether compiling `part` of a checkpoint may read the tensor of that name.
+bool partReads(std::string_view part, std::string_view tensor);
+
 /// The stages that emitStage can stop after, in order: "hir", each pass, "fused", "llvm", "asm".
 std::vector<std::string> stageNames();
+
+/// Fails if a folder's config.json alone shows that `part` of it cannot be compiled.
+void checkConfig(const std::filesystem::path &folder, const std::string &part);
 
 /// Compiles the checkpoint at `model`. On failure it throws rlx::Error, and `plan` is untouched.
 void compile(const std::filesystem::path &model, const std::filesystem::path &plan,

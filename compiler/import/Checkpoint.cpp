@@ -1,6 +1,5 @@
 #include "compiler/import/Checkpoint.h"
 
-#include "compiler/import/CheckpointFiles.h"
 #include "compiler/import/gguf/GgufModel.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
@@ -21,7 +20,7 @@ bool isListed(const fs::path &path) {
 
 } // namespace
 
-Checkpoint Checkpoint::open(const fs::path &path) {
+Checkpoint Checkpoint::open(const fs::path &path, const TensorFilter &needs) {
   Checkpoint checkpoint;
   checkpoint.path_ = path;
   if (const std::optional<fs::path> gguf = findGguf(path)) {
@@ -49,7 +48,8 @@ Checkpoint Checkpoint::open(const fs::path &path) {
                          return isListed(path / name);
                        }));
   for (const auto &[tensor, shard] : shardOf)
-    files.insert(shard);
+    if (!needs || needs(tensor))
+      files.insert(shard);
 
   for (const std::string &name : files) {
     const fs::path file = path / name;
@@ -66,7 +66,7 @@ Checkpoint Checkpoint::open(const fs::path &path) {
     }
   }
   for (const auto &[tensor, shard] : shardOf)
-    if (!checkpoint.tensors_.contains(tensor))
+    if (files.contains(shard) && !checkpoint.tensors_.contains(tensor))
       rlx::fail("{} lacks the tensor {}, which {} puts there. Download both again.",
                 (path / shard).string(), tensor, kShardIndexFile);
   return checkpoint;

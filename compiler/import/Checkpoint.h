@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/import/CheckpointFiles.h"
 #include "compiler/import/StoredTensor.h"
 
 #include <nlohmann/json_fwd.hpp>
@@ -15,7 +16,8 @@ class Checkpoint {
 public:
   /// Opens a Hugging Face folder, a GGUF file or any of its shards, or a folder with one GGUF
   /// model. A GGUF model is presented as the Hugging Face folder that it was made from.
-  static Checkpoint open(const std::filesystem::path &path);
+  /// Safetensors shards that hold no tensor that is needed are left out, and may be absent.
+  static Checkpoint open(const std::filesystem::path &path, const TensorFilter &needs = {});
 
   const std::filesystem::path &path() const { return path_; }
   const nlohmann::json &config() const { return *config_; }

@@ -30,10 +30,11 @@ std::map<std::string, std::string> readShardIndex(const fs::path &index) {
   return shards;
 }
 
-std::vector<std::string> shardNames(const fs::path &index) {
+std::vector<std::string> shardNames(const fs::path &index, const TensorFilter &needs) {
   std::set<std::string> names;
   for (const auto &[tensor, shard] : readShardIndex(index))
-    names.insert(shard);
+    if (!needs || needs(tensor))
+      names.insert(shard);
   return {names.begin(), names.end()};
 }
 

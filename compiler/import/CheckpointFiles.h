@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,8 +31,12 @@ inline constexpr const char *kPickleFiles[] = {"pytorch_model.bin", "pytorch_mod
 /// The shard of each tensor. Shards are plain file names, so they stay in the index's folder.
 std::map<std::string, std::string> readShardIndex(const std::filesystem::path &index);
 
-/// The shards that `index` names, each once.
-std::vector<std::string> shardNames(const std::filesystem::path &index);
+/// Says whether the tensor of that name is needed. An empty filter stands for all of them.
+using TensorFilter = std::function<bool(std::string_view tensor)>;
+
+/// The shards in which `index` puts a tensor that is needed, each once.
+std::vector<std::string> shardNames(const std::filesystem::path &index,
+                                    const TensorFilter &needs = {});
 
 /// The GGUF file that `model` stands for: itself unless it is a folder, or else the one GGUF model
 /// in a folder without safetensors weights. Several are an error that lists them.

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import safetensors
 from harness import DATA
 from mock_hub import MODEL, MockHub
 
@@ -51,6 +52,69 @@ def test_only_the_files_needed_are_downloaded_and_only_once(rlxc, hub, cache, ca
     hub.requests.clear()
     assert rlxc.call(*FETCH).stderr == b""
     assert len(hub.requests) == 1
+
+
+def sharded(files: dict[str, bytes], words: list[str]) -> dict[str, bytes]:
+    """Moves each tensor into a shard named after the first of `words` in its name."""
+    shards, index = {}, {}
+    for name, tensor in safetensors.deserialize(files[WEIGHTS]):
+        index[name] = next(word for word in words if word in name) + ".safetensors"
+        header, data = shards.setdefault(index[name], ({}, bytearray()))
+        offsets = [len(data), len(data) + len(tensor["data"])]
+        header[name] = {"dtype": tensor["dtype"], "shape": tensor["shape"], "data_offsets": offsets}
+        data += tensor["data"]
+    files = {name: data for name, data in files.items() if name != WEIGHTS}
+    for name, (header, data) in shards.items():
+        text = json.dumps(header).encode()
+        files[name] = len(text).to_bytes(8, "little") + text + data
+    return files | {f"{WEIGHTS}.index.json": json.dumps({"weight_map": index}).encode()}
+
+
+def weights_fetched(hub: MockHub) -> set[str]:
+    return {Path(name).stem for name in hub.downloads() if name.endswith(".safetensors")}
+
+
+@pytest.mark.parametrize("part", ["vision", "audio", "text"])
+def test_a_part_needs_only_its_own_shards(rlxc, hub, env, tmp_path, part):
+    hub.files = sharded(files_of("gemma4-edge-media"), ["vision", "audio", "language"])
+    flags = ("--part", part, "--emit", "hir")
+    want = rlxc("compile", DATA / "gemma4-edge-media/model", *flags)
+    assert rlxc("compile", MODEL, *flags) == want
+    assert weights_fetched(hub) == {part.replace("text", "language")}
+
+    env["HF_HUB_OFFLINE"] = "1"
+    assert rlxc("compile", MODEL, *flags) == want
+    assert "no whole copy" in rlxc.error(*FETCH)
+    del env["HF_HUB_OFFLINE"]
+    rlxc(*FETCH)
+    assert weights_fetched(hub) == {"vision", "audio", "language"}
+
+
+def test_the_text_part_ignores_the_towers_files(rlxc, hub, tmp_path):
+    hub.files = sharded(files_of("gemma4-edge-media"), ["vision", "audio", "language"])
+    hub.files["processor_config.json"] = b"{"
+    assert "--part text" in rlxc.error(*FETCH)
+    plan = tmp_path / "plan.rlx"
+    rlxc("compile", MODEL, "--part", "text", "-o", plan)
+    assert rlxc("run", plan, "Hello", "--max-tokens", 4)
+    rlxc("verify", plan, MODEL, "--tokens", 16)
+
+
+def test_an_encoder_needs_all_its_shards_and_no_tokenizer(rlxc, hub):
+    folder = DATA / "towers/siglip-classifier"
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    hub.files = sharded(files, ["classifier", "vision", "test"])
+    want = rlxc("compile", folder, "--emit", "hir")
+    assert rlxc(*FETCH, "--part", "vision") == rlxc(*FETCH) == want
+    assert "no text part" in rlxc.error("compile", folder, "--part", "text", "--emit", "hir")
+
+
+def test_what_cannot_be_compiled_is_refused_before_its_weights_are_fetched(rlxc, hub):
+    assert "has no vision part" in rlxc.error(*FETCH, "--part", "vision")
+    hub.commit = "b" * 40
+    hub.files["config.json"] = b'{"model_type": "mamba"}'
+    assert f"{MODEL}: config.json sets model_type" in rlxc.error(*FETCH)
+    assert not weights_fetched(hub)
 
 
 def test_the_template_for_tools_is_downloaded_too(rlxc, hub):

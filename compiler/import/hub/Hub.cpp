@@ -7,7 +7,6 @@
 
 #include "compiler/import/hub/Hub.h"
 
-#include "compiler/import/CheckpointFiles.h"
 #include "compiler/import/gguf/GgufNames.h"
 #include "compiler/import/hub/HubClient.h"
 #include "compiler/import/hub/UserCache.h"
@@ -80,7 +79,7 @@ public:
     auto hasWeights = [&] {
       return has(kWeightsFile) ||
              (has(kShardIndexFile) &&
-              std::ranges::all_of(shardNames(snapshot / kShardIndexFile), has));
+              std::ranges::all_of(shardNames(snapshot / kShardIndexFile, options_.needs), has));
     };
     if (tag_.empty() &&
         (options_.weights ? has("config.json") && hasWeights() : has("tokenizer.json")))
@@ -144,15 +143,23 @@ private:
     if (const char *name = options_.weights ? "config.json" : "tokenizer.json"; !isListed(name))
       rlx::fail("{} has no {} on the hub, so rlxc cannot use it", id_, name);
 
-    // Weights come last, so that a snapshot which has them is whole.
+    // Weights come last, so that a snapshot which has any has all else, whichever part they are of.
     for (const char *name : kDescriptionFiles)
       if (isListed(name))
         fetch(name);
-    if (options_.weights && isListed(kWeightsFile)) {
+    if (!options_.weights)
+      return;
+    try {
+      options_.check(snapshotOf(listing.commit));
+    } catch (const rlx::Error &error) {
+      rlx::fail("{}: {}", id_, error.what());
+    }
+    if (isListed(kWeightsFile)) {
       fetch(kWeightsFile);
-    } else if (options_.weights) {
+    } else {
       fetch(kShardIndexFile);
-      std::ranges::for_each(shardNames(snapshotOf(listing.commit) / kShardIndexFile), fetch);
+      std::ranges::for_each(
+          shardNames(snapshotOf(listing.commit) / kShardIndexFile, options_.needs), fetch);
     }
   }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "compiler/import/CheckpointFiles.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -10,6 +12,11 @@ namespace rlxc {
 struct FetchOptions {
   /// Without them, only the config's and the tokenizer's files are fetched.
   bool weights = true;
+  /// Of safetensors shards, only those that hold a tensor that is needed are fetched.
+  TensorFilter needs = {};
+  /// Shown a snapshot before its safetensors are fetched, so that it may spare the user those.
+  std::function<void(const std::filesystem::path &snapshot)> check =
+      [](const std::filesystem::path &) {};
   /// Told how much of a file is there, when its download starts and as it goes on.
   std::function<void(const std::string &file, uint64_t done, uint64_t total)> progress =
       [](const std::string &, uint64_t, uint64_t) {};

@@ -52,7 +52,7 @@ TEST_CASE("every 16-bit value is widened exactly") {
   auto widened = [&](const char *type) {
     std::vector<float> values(all.size());
     const Checkpoint checkpoint = Folder().openWith(oneTensor("w", type, "256, 256", bytesOf(all)));
-    checkpoint.tensors().at("w").readRows(0, values);
+    checkpoint.tensors().at("w").readNumbers(0, values);
     return values;
   };
   const std::vector<float> fromBf16 = widened("BF16");
@@ -73,22 +73,34 @@ TEST_CASE("every 16-bit value is widened exactly") {
   CHECK(wrong == 0);
 }
 
-TEST_CASE("rows count over all dimensions but the last") {
+TEST_CASE("numbers count over all dimensions") {
   const Checkpoint checkpoint =
       Folder().openWith(oneTensor("w", "F32", "2, 2, 2", bytesOf<float>({0, 1, 2, 3, 4, 5, 6, 7})));
   const rlxc::StoredTensor &tensor = checkpoint.tensors().at("w");
-  std::vector<float> rows(4);
-  tensor.readRows(1, rows);
-  CHECK(rows == std::vector<float>{2, 3, 4, 5});
-  CHECK_THROWS_WITH(tensor.readRows(3, rows), Contains("has 4"));
-  CHECK_THROWS_WITH(tensor.readRows(0, std::span(rows).first(3)), Contains("whole rows"));
+  std::vector<float> numbers(3);
+  tensor.readNumbers(3, numbers);
+  CHECK(numbers == std::vector<float>{3, 4, 5});
+  CHECK_THROWS_WITH(tensor.readNumbers(6, numbers), Contains("has 8"));
+}
+
+TEST_CASE("halves that are stored apart are read as one tensor") {
+  const std::vector<float> first = {0, 1, 4, 5};
+  const std::vector<float> second = {2, 3, 6, 7};
+  const rlxc::StoredTensor tensor{.type = "F32",
+                                  .shape = {2, 2, 2},
+                                  .bytes = std::as_bytes(std::span(first)),
+                                  .file = "file",
+                                  .secondHalves = std::as_bytes(std::span(second))};
+  std::vector<float> numbers(6);
+  tensor.readNumbers(1, numbers);
+  CHECK(numbers == std::vector<float>{1, 2, 3, 4, 5, 6});
 }
 
 TEST_CASE("a tensor of another type is fine until it is read") {
   const char *type = GENERATE("I8", "F4_OF_TOMORROW");
   const Checkpoint checkpoint = Folder().openWith(oneTensor("w", type, "2", "ab"));
   std::vector<float> row(2);
-  CHECK_THROWS_WITH(checkpoint.tensors().at("w").readRows(0, row), Contains(type));
+  CHECK_THROWS_WITH(checkpoint.tensors().at("w").readNumbers(0, row), Contains(type));
 }
 
 TEST_CASE("a damaged file is refused with the cause") {
@@ -124,6 +136,8 @@ TEST_CASE("shards are read as their index says") {
   folder.write(index, "\xEF\xBB\xBF{\"weight_map\": {\"a\": \"one\", \"b\": \"two\"}}\r\n");
   folder.write("one", oneTensor("a", "F32", "1", "1234"));
   CHECK_THROWS_WITH(folder.open(), Contains("two is missing"));
+  const auto needs = [](std::string_view tensor) { return tensor == "a"; };
+  CHECK(Checkpoint::open(folder.path(), needs).tensors().size() == 1);
   folder.write("two", oneTensor("a", "F32", "1", "1234"));
   CHECK_THROWS_WITH(folder.open(), Contains("two lacks the tensor b"));
   folder.write("two", oneTensor("b", "F32", "1", "1234"));
@@ -158,7 +172,7 @@ TEST_CASE("what is written in pieces reads back") {
 
   const Checkpoint checkpoint = folder.open();
   std::vector<float> read(5);
-  checkpoint.tensors().at("z").readRows(0, std::span(read).first(4));
-  checkpoint.tensors().at("a").readRows(0, std::span(read).last(1));
+  checkpoint.tensors().at("z").readNumbers(0, std::span(read).first(4));
+  checkpoint.tensors().at("a").readNumbers(0, std::span(read).last(1));
   CHECK(read == values);
 }
