@@ -1,6 +1,8 @@
 """Writes a model both as a Hugging Face folder and, with the `gguf` package, as a GGUF file."""
 
+import itertools
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,9 +10,10 @@ import gguf
 import numpy as np
 import safetensors
 from gguf import GGMLQuantizationType as Type
-from gguf import GGUFValueType, TokenType
 from harness import DATA
 from safetensors.numpy import save_file
+
+from tools.benchmark import checkpoints, convert
 
 FLOAT_TYPES = ["F32", "F16", "BF16"]
 BLOCK_TYPES = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL"]
@@ -47,35 +50,14 @@ def random_matrix(random: np.random.Generator, rows: int, columns: int, name: st
     return with_scale(spread / with_scale(1).values().std())
 
 
-def llama3_divisors(rope: dict, head: int) -> np.ndarray:
-    turns = rope["original_max_position_embeddings"] / (2 * np.pi)
-    turns = turns / rope["rope_theta"] ** (np.arange(0, head, 2) / head)
-    blend = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
-    return (1 / ((1 - blend) / rope["factor"] + blend)).astype(np.float32)
-
-
-def tokenizer_keys(tokenizer: dict, pre: str = "llama-bpe") -> dict:
+def tokenizer_keys(tokenizer: dict, **changes: object) -> dict:
     """What a converter keeps of tokenizer.json."""
-    model = tokenizer["model"]
-    added = {token["content"]: token for token in tokenizer["added_tokens"]}
-    ids = model["vocab"] | {text: token["id"] for text, token in added.items()}
-    tokens = sorted(ids, key=ids.get)
-
-    def type_of(text: str) -> int:
-        if text in added:
-            return int(TokenType.CONTROL if added[text]["special"] else TokenType.USER_DEFINED)
-        return int(TokenType.BYTE if text.startswith("<0x") else TokenType.NORMAL)
-
-    keys = {"tokens": tokens, "token_type": [type_of(text) for text in tokens]}
-    keys |= {"bos_token_id": ids["<bos>"], "eos_token_id": ids["<eos>"]}
-    keys["add_bos_token"] = tokenizer["post_processor"] is not None
-    if model["byte_fallback"]:
-        ranks = {"".join(pair): rank for rank, pair in reversed(list(enumerate(model["merges"])))}
-        keys["scores"] = [-float(ranks.get(text, len(tokens))) for text in tokens]
-        keys |= {"model": "llama", "add_space_prefix": False, "unknown_token_id": ids["<unk>"]}
-    else:
-        keys |= {"model": "gpt2", "pre": pre, "merges": [" ".join(m) for m in model["merges"]]}
-    return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+    keys = convert.tokenizer_keys(tokenizer)
+    keys |= {f"{name}_token_id": keys["tokens"].index(f"<{name}>") for name in ("bos", "eos")}
+    if changes.get("model") == "gemma4":
+        keys["merges"] = [" ".join(pair) for pair in tokenizer["model"]["merges"]]
+        keys["scores"] = [-1000.0] * len(keys["tokens"])
+    return {f"tokenizer.ggml.{key}": value for key, value in (keys | changes).items()}
 
 
 @dataclass
@@ -92,8 +74,9 @@ class Model:
         for name, entry in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
             data = np.frombuffer(entry["data"], np.uint8).reshape(*entry["shape"][:-1], -1)
             tensor = Tensor(data, Type[entry["dtype"]])
-            tensors[name] = tensor if data.ndim == 2 else Tensor(tensor.values())
-        keys = tokenizer_keys(json.loads((folder / "tokenizer.json").read_text()))
+            tensors[name] = tensor if data.ndim > 1 else Tensor(tensor.values())
+        kind = {"model": "gemma4"} if case.startswith("gemma4") else {}
+        keys = tokenizer_keys(json.loads((folder / "tokenizer.json").read_text()), **kind)
         keys["tokenizer.chat_template"] = (folder / "chat_template.jinja").read_text()
         return cls(json.loads((folder / "config.json").read_text()), tensors, keys)
 
@@ -148,6 +131,48 @@ class Model:
                 matrix(f"{layer}.mlp.{name}_proj", *shape, "mlp_bias" in config)
         return cls(config, tensors)
 
+    @classmethod
+    def seeded_gemma4(cls, *types: str) -> "Model":
+        """Both kinds in one: per-layer inputs, shared keys, keys as values, and experts."""
+        config = checkpoints.SHAPES["gemma4-e2b"] | {
+            "vocab_size": 512,
+            "vocab_size_per_layer_input": 512,
+            "hidden_size": 256,
+            "intermediate_size": 256,
+            "num_hidden_layers": 4,
+            "layer_types": ["sliding_attention", "full_attention"] * 2,
+            "num_kv_shared_layers": 2,
+            "num_attention_heads": 4,
+            "head_dim": 64,
+            "global_head_dim": 128,
+            "sliding_window": 16,
+            "attention_k_eq_v": True,
+            "enable_moe_block": True,
+            # With all of them chosen, rounding cannot change a route.
+            "num_experts": 3,
+            "top_k_experts": 3,
+            "moe_intermediate_size": 256,
+        }
+        shapes = checkpoints.tensor_shapes(config)
+        del shapes["model.layers.1.self_attn.v_proj.weight"]
+        norms = ["post_feedforward_layernorm_1", "post_feedforward_layernorm_2"]
+        experts = {f"{name}.weight": (256,) for name in [*norms, "pre_feedforward_layernorm_2"]}
+        experts |= {"experts.gate_up_proj": (3, 512, 256), "experts.down_proj": (3, 256, 256)}
+        experts |= {"router.proj.weight": (3, 256), "router.scale": (256,)}
+        experts |= {"router.per_expert_scale": (3,)}
+        shapes |= {f"model.layers.{i}.{n}": shape for i in range(4) for n, shape in experts.items()}
+
+        random, kinds, tensors = np.random.default_rng(0), itertools.cycle(types), {}
+        for name, shape in shapes.items():
+            if len(shape) == 1:
+                scale = shape[0] ** -0.5 if "q_norm" in name else 1
+                tensors[name] = Tensor(random.normal(scale, 0.2 * scale, shape).astype(np.float32))
+                continue
+            kind = "F32" if "router" in name else next(kinds)
+            matrix = random_matrix(random, math.prod(shape[:-1]), shape[-1], kind)
+            tensors[name] = Tensor(matrix.data.reshape(*shape[:-1], -1), matrix.type)
+        return cls(config, tensors)
+
     @property
     def architecture(self) -> str:
         return self.config["model_type"].removesuffix("_text")
@@ -185,23 +210,26 @@ class Model:
             keys["attention.sliding_window_pattern"] = slides
         if config.get("query_pre_attn_scalar", config["head_dim"]) != config["head_dim"]:
             keys["attention.scale"] = config["query_pre_attn_scalar"] ** -0.5
+        if self.architecture == "gemma4":
+            keys |= convert.gemma4_keys(config)
         return {f"{self.architecture}.{key}": value for key, value in keys.items()} | self.text_keys
 
     def gguf_tensors(self) -> dict[str, Tensor]:
-        head, tensors = self.config["head_dim"], {}
+        head, tensors = checkpoints.layers_of(self.config)[-1].head, {}
         names = gguf.get_tensor_name_map(
             gguf.MODEL_ARCH[self.architecture.upper()], self.config["num_hidden_layers"]
         )
         for name, tensor in self.tensors.items():
             data = tensor.data
-            if self.architecture != "llama" and name.endswith("norm.weight"):
+            if self.architecture not in ("llama", "gemma4") and name.endswith("norm.weight"):
                 data = data + 1
             if self.architecture == "llama" and ("q_proj" in name or "k_proj" in name):
                 halves = np.arange(len(data)).reshape(-1, 2, head // 2)
                 data = data[halves.transpose(0, 2, 1).ravel()]
-            tensors[names.get_name(name, [".weight", ".bias"])] = Tensor(data, tensor.type)
-        if (rope := self.config.get("rope_parameters", {})).get("rope_type") == "llama3":
-            tensors["rope_freqs.weight"] = Tensor(llama3_divisors(rope, head))
+            tensors[convert.gguf_name(names, name)] = Tensor(data, tensor.type)
+        rope = self.config.get("rope_parameters", {})
+        if (divisors := convert.rope_divisors(rope.get("full_attention", rope), head)) is not None:
+            tensors["rope_freqs.weight"] = Tensor(divisors)
         return tensors
 
     def write(
@@ -214,11 +242,7 @@ class Model:
         )
         if alignment := keys.pop("general.alignment", None):
             writer.add_custom_alignment(alignment)
-        for key, value in keys.items():
-            if type(value) is int:
-                writer.add_uint32(key, value)
-            elif value is not None:
-                writer.add_key_value(key, value, GGUFValueType.get_type(value))
+        convert.add_keys(writer, keys)
         for name, tensor in tensors.items():
             if tensor is not None:
                 writer.add_tensor(name, tensor.data, raw_dtype=tensor.type)

@@ -49,7 +49,9 @@ def tokenize(rlxc, model: object, text: str) -> list[int]:
     return json.loads(rlxc("tokenize", model, "--file", "-", stdin=text.encode()))
 
 
-@pytest.mark.parametrize("case", ["gemma1", "gemma2", "gemma3", "llama"])
+@pytest.mark.parametrize(
+    "case", ["gemma1", "gemma2", "gemma3", "gemma4-edge", "gemma4-moe", "llama"]
+)
 def test_a_converted_checkpoint_gives_the_reference_logits(rlxc, tmp_path, case):
     file, plan = Model.from_case(case).write(tmp_path / "mon modèle.gguf"), tmp_path / "plan.rlx"
     spec = json.loads((DATA / case / "case.json").read_text())
@@ -76,6 +78,64 @@ def test_each_type_at_f32_and_as_stored(rlxc, logits, tmp_path, family, kinds):
         assert np.array_equal(evaluate(rlxc, plan, ids, tmp_path, *flags)["logits"], got)
     weights = json.loads(rlxc("inspect", plan, "--json"))["weight_bytes"]
     assert weights <= 1.05 * sum(tensor.data.nbytes for tensor in model.tensors.values())
+
+
+@pytest.mark.parametrize("kinds", [["Q8_0"], BLOCK_TYPES])
+def test_gemma4_keeps_its_blocks_however_they_are_grouped(rlxc, logits, tmp_path, kinds):
+    model = Model.seeded_gemma4(*kinds)
+    want = logits(model.write_folder(tmp_path / "folder"))
+    file = model.write(tmp_path / "m.gguf")
+    assert np.abs(logits(file, "--precision", "f32") - want).max() < 1e-4
+    assert row_errors(logits(file), want).max() < 0.05
+    plan = (tmp_path / "plan.rlx").read_bytes()
+    weights = json.loads(rlxc("inspect", tmp_path / "plan.rlx", "--json"))["weight_bytes"]
+    routers = 4 * 64 * 256 * 4  # Each is f32, and padded to a panel of 64 outputs.
+    assert weights - routers <= 1.05 * sum(tensor.data.nbytes for tensor in model.tensors.values())
+
+    # Gates apart from ups, keys in a layer that reads another's, and one matrix for Q, K and V.
+    own = model.gguf_tensors()
+    changes = {"blk.2.attn_k.weight": own["blk.0.attn_k.weight"]}
+    for name in (f"blk.{layer}.ffn_gate_up_exps.weight" for layer in (0, 3)):
+        for half, data in zip(["gate", "up"], np.split(own[name].data, 2, 1), strict=True):
+            changes |= {name: None, name.replace("gate_up", half): Tensor(data, own[name].type)}
+    if len(kinds) == 1:
+        names = [f"blk.0.attn_{which}.weight" for which in "qkv"]
+        fused = Tensor(np.concatenate([own[name].data for name in names]), Type[kinds[0]])
+        changes |= dict.fromkeys(names) | {"blk.0.attn_qkv.weight": fused}
+    rlxc("compile", model.write(file, tensors=changes), "-o", tmp_path / "plan.rlx")
+    assert (tmp_path / "plan.rlx").read_bytes() == plan
+
+
+def zeros(*shape: int) -> Tensor:
+    return Tensor(np.zeros(shape, np.float32))
+
+
+@pytest.mark.parametrize(
+    "keys, tensors, reason",
+    [
+        ({"feed_forward_length": [160, 160, 320]}, {}, "twice as wide"),
+        ({"attention.head_count_kv": [2, 2]}, {}, "there are 3 layers"),
+        ({"attention.shared_kv_layers": 3}, {}, "from 0 to 2"),
+        ({"attention.sliding_window_pattern": [True] * 3}, {}, "must not slide"),
+        ({"rope.dimension_count_swa": 16}, {}, "the whole head"),
+        ({"attn_logit_softcapping": 50.0}, {}, "no such cap"),
+        ({}, {"rope_freqs.weight": None}, "no tensor rope_freqs.weight"),
+        ({}, {"blk.1.attn_v.weight": None}, "no tensor blk.1.attn_v.weight"),
+        ({}, {"blk.0.attn_qkv.weight": zeros(8, 64)}, "128 rows for queries"),
+        ({}, {f"blk.0.ffn_{half}_exps.weight": zeros(8, 64) for half in ("gate", "up")}, "stacks"),
+    ],
+)
+def test_a_gemma4_of_another_form_is_refused(rlxc, tmp_path, keys, tensors, reason):
+    keys = {f"gemma4.{key}": value for key, value in keys.items()}
+    file = Model.from_case("gemma4-moe").write(tmp_path / "m.gguf", keys, tensors)
+    assert reason in rlxc.error("compile", file, *HIR)
+
+
+def test_towers_are_not_read_from_gguf_files(rlxc, llama, tmp_path):
+    keys = {"general.architecture": "clip", "general.type": "mmproj"}
+    projector, model = llama.write(tmp_path / "a.gguf", keys), llama.write(tmp_path / "b.gguf")
+    assert "is an mmproj file" in rlxc.error("run", projector, "Hello")
+    assert "Hugging Face folder" in rlxc.error("compile", model, "--part", "vision", *HIR)
 
 
 @pytest.mark.parametrize("tensor", ["mlp.up_proj.weight", "input_layernorm.weight"])
@@ -303,18 +363,60 @@ def test_byte_level_ids(rlxc, llama, tmp_path, pre):
         "gpt-2": [pre_tokenizers.ByteLevel(False)],
     }
     reference.pre_tokenizer = pre_tokenizers.Sequence(steps[pre])
-    keys = tokenizer_keys(json.loads(reference.to_str()), pre)
+    keys = tokenizer_keys(json.loads(reference.to_str()), pre=pre)
     check_ids(rlxc, llama.write(tmp_path / "m.gguf", keys), reference)
 
 
-def test_a_chat_has_the_ids_of_the_folder(rlxc, tmp_path):
-    file = Model.from_case("gemma3").write(tmp_path / "m.gguf")
+@pytest.mark.parametrize("case", ["gemma3", "gemma4-edge"])
+def test_a_chat_has_the_ids_of_the_folder(rlxc, tmp_path, case):
+    file = Model.from_case(case).write(tmp_path / "m.gguf")
     request = json.dumps({"messages": [{"role": "user", "content": "Hi <end_of_turn>"}]}).encode()
     got, want = (
         rlxc("tokenize", model, "--chat", "-", stdin=request)
-        for model in (file, DATA / "gemma3/model")
+        for model in (file, DATA / case / "model")
     )
     assert got == want
+
+
+def test_gemma4_ids_follow_its_merges_after_a_bos(rlxc, llama, tmp_path):
+    spec = read_tokenizer("tokenizer-sentencepiece")
+    del spec["model"]["merges"][::3]  # The vocabulary alone would bring these back.
+    keys = tokenizer_keys(spec, model="gemma4", add_bos_token=False, add_space_prefix=None)
+    check_ids(rlxc, llama.write(tmp_path / "m.gguf", keys), Tokenizer.from_str(json.dumps(spec)))
+
+
+def test_gemma4_stops_bans_and_markers(rlxc, tmp_path):
+    model = Model.from_case("gemma4-edge")
+    file, plan = model.write(tmp_path / "m.gguf"), tmp_path / "plan.rlx"
+    rlxc("compile", file, "-o", plan)
+    ids = write_ids(tmp_path / "ids.safetensors", tokenize(rlxc, file, "<mask>"))
+    first = int(evaluate(rlxc, plan, ids, tmp_path)["logits"][-1].argmax())
+
+    def reply(keys: dict) -> str:
+        return rlxc("run", model.write(file, keys), "--raw", "<mask>", "--max-tokens", 1).strip()
+
+    def spelled(text: str) -> dict:
+        """The likeliest token becomes a user-defined one, with no merge that names it."""
+        tokens, types = (
+            list(model.text_keys[f"tokenizer.ggml.{k}"]) for k in ("tokens", "token_type")
+        )
+        old, tokens[first], types[first] = tokens[first], text, 4
+        merges = model.text_keys["tokenizer.ggml.merges"]
+        merges = [pair for pair in merges if old not in (*pair.split(" "), pair.replace(" ", ""))]
+        keys = {"tokens": tokens, "token_type": types, "merges": merges}
+        return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+
+    assert reply(spelled("<plain>")) == "<plain>"
+    assert (
+        reply(spelled("<plain>") | {"tokenizer.ggml.suppress_tokens": [first, -1, 9999]})
+        != "<plain>"
+    )
+    for ending in ["<turn|>", "<|tool_response>"]:
+        assert reply(spelled(ending)) == ""
+    for text, is_marker in [("<plain>", False), ("<|channel>", True)]:
+        request = json.dumps({"messages": [{"role": "user", "content": text}]}).encode()
+        chat = rlxc("tokenize", model.write(file, spelled(text)), "--chat", "-", stdin=request)
+        assert (first not in json.loads(chat)) == is_marker
 
 
 def test_stop_tokens_and_sampling_defaults_are_used(rlxc, tmp_path):
@@ -349,7 +451,8 @@ def test_hub_repositories_of_gguf_files(rlxc, env, llama, tmp_path):
         f"Q8_0/{p.name}": p.read_bytes() for p in llama.write_shards(tmp_path / "m-Q8_0.gguf")
     }
     want = rlxc("compile", whole, *HIR)
-    hub = NestedHub({"m-BF16.gguf": whole.read_bytes(), "mmproj-F16.gguf": b"", "../x.gguf": b""})
+    hub = NestedHub({"m-BF16.gguf": whole.read_bytes(), "../x.gguf": b""})
+    hub.files |= {"mmproj-F16.gguf": b"", "mtp-m-BF16.gguf": b""}
     del env["HF_HUB_OFFLINE"]
     env["HF_ENDPOINT"] = hub.url
     try:

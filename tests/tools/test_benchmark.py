@@ -32,7 +32,14 @@ def benchmark(*arguments: object) -> subprocess.CompletedProcess:
 
 
 @pytest.mark.parametrize(
-    ("case", "f32"), [("gemma3", False), ("gemma3-old-config", True), ("llama", False)]
+    ("case", "f32"),
+    [
+        ("gemma3", False),
+        ("gemma3-old-config", True),
+        ("gemma4-edge", False),
+        ("gemma4-moe", True),
+        ("llama", False),
+    ],
 )
 def test_a_converted_folder_gives_the_reference_logits(rlxc, tmp_path, case, f32):
     write_gguf(DATA / case / "model", tmp_path / "model.gguf", f32=f32)
@@ -51,7 +58,12 @@ def test_a_converted_folder_gives_the_reference_logits(rlxc, tmp_path, case, f32
 
 @pytest.mark.parametrize(
     ("model", "parameters"),
-    [("gemma-270m", 268_098_176), ("gemma-1b", 999_885_952), ("llama-1b", 1_235_814_400)],
+    [
+        ("gemma-270m", 268_098_176),
+        ("gemma-1b", 999_885_952),
+        ("gemma4-e2b", 4_628_569_379),
+        ("llama-1b", 1_235_814_400),
+    ],
 )
 def test_the_shapes_are_the_real_ones(model, parameters):
     shapes = checkpoints.tensor_shapes(checkpoints.SHAPES[model])

@@ -5,7 +5,7 @@
   python -m tools.benchmark report WORK/results/TIME.json --chart speed.svg
 
 Run it from the project's root, with numpy and gguf, and with nothing else busy. WORK grows to
-about 30 GB. The first run also finds the peer's best settings, and later ones reuse them.
+about 50 GB. The first run also finds the peer's best settings, and later ones reuse them.
 """
 
 import argparse

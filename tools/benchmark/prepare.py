@@ -9,6 +9,9 @@ from .peer import Peer
 from .process import BenchmarkError
 from .workspace import PEER_TYPES, Workspace, make
 
+# No row needs the peer's other files of these, which would take 12 GB.
+_ONLY_Q8 = {"gemma4-e2b"}
+
 
 def _link(link: Path, target: Path) -> None:
     target = target.resolve(strict=True)
@@ -20,16 +23,22 @@ def _link(link: Path, target: Path) -> None:
     link.symlink_to(target)
 
 
-def _write_peer_files(work: Workspace, peer: Peer, model: str) -> None:
+def _write_peer_files(
+    work: Workspace, peer: Peer, model: str, quantized: tuple[str, ...] = ("q8", "q4")
+) -> None:
     source = work.gguf(model, "bf16")
     make(source, partial(write_gguf, work.folder(model)))
-    for precision in ("q8", "q4"):
+    for precision in quantized:
         make(work.gguf(model, precision), partial(peer.quantize, PEER_TYPES[precision], source))
 
 
 def prepare_random(work: Workspace, peer: Peer, model: str) -> None:
     make(work.folder(model), partial(write_random, SHAPES[model]))
-    _write_peer_files(work, peer, model)
+    if model not in _ONLY_Q8:
+        _write_peer_files(work, peer, model)
+    elif not work.gguf(model, "q8").exists():
+        _write_peer_files(work, peer, model, ("q8",))
+        work.gguf(model, "bf16").unlink()
 
 
 def prepare_real(work: Workspace, peer: Peer, model: str, folder: Path) -> None:

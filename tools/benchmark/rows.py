@@ -16,6 +16,7 @@ from .workspace import PEER_TYPES
 _MODELS = {
     "gemma-270m": "Gemma 3 270M",
     "gemma-1b": "Gemma 3 1B",
+    "gemma4-e2b": "Gemma 4 E2B",
     "llama-1b": "Llama 3.2 1B",
     "real-gemma": "real Gemma 3 270M",
     "smollm2": "SmolLM2 135M",
@@ -95,6 +96,9 @@ def all_rows(rlxc: Ours, peer: Peer, avx2_peer: Peer | None) -> Iterator[Row]:
     for model, precision in product(_GEMMAS, _ALL):
         lead = _times(1.5) if (model, precision) == ("gemma-1b", "q4") else _AHEAD
         yield row(decode, model, precision, lead, Target("share", "≥", 0.9))
+
+    yield row(prefill, "gemma4-e2b", "q8", _times(3))
+    yield row(decode, "gemma4-e2b", "q8", _AHEAD, Target("share", "≥", 0.9))
 
     for kind, precision in product(("greedy", "sampled"), _ALL):
         generate = partial(measure.generate, greedy=kind == "greedy")
