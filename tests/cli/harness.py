@@ -1,8 +1,12 @@
 """Runs rlxc and rlx as a user would, and edits checkpoints."""
 
+import contextlib
 import json
 import os
+import pty
+import select
 import subprocess
+import termios
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,6 +54,43 @@ class Program:
         _, prefix, message = done.stderr.decode().partition("error: ")
         assert prefix
         return message
+
+
+class Terminal:
+    """A program on a pseudo-terminal."""
+
+    def __init__(self, program, *args, size: tuple[int, int] = (0, 0)):
+        self.screen, inner = pty.openpty()
+        termios.tcsetwinsize(inner, size)
+        self.process = program.start(*args, stdin=inner, stdout=inner, stderr=inner)
+        os.close(inner)
+        self.unread = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.screen)
+
+    def type(self, text: str) -> None:
+        os.write(self.screen, text.encode())
+
+    def until(self, marker: bytes) -> bytes:
+        """What the screen shows before the next `marker`."""
+        while marker not in self.unread:
+            assert select.select([self.screen], [], [], 60)[0], self.unread
+            self.unread += os.read(self.screen, 1 << 16)
+        before, _, self.unread = self.unread.partition(marker)
+        return before
+
+    def rest(self) -> bytes:
+        """What the screen shows until the program ends."""
+        with contextlib.suppress(OSError):  # How a pseudo-terminal reports its end.
+            while select.select([self.screen], [], [], 60)[0]:
+                self.unread += os.read(self.screen, 1 << 16)
+        return self.unread
 
 
 def isolated_env(home: Path) -> dict[str, str]:

@@ -3,13 +3,11 @@
 import itertools
 import json
 import os
-import pty
-import select
 import signal
 from pathlib import Path
 
 import pytest
-from harness import DATA, edit_json, evaluate, write_ids
+from harness import DATA, Terminal, edit_json, evaluate, write_ids
 from tokenizers import Tokenizer
 
 TOKENIZER = Tokenizer.from_file(str(DATA / "llama/model/tokenizer.json"))
@@ -20,35 +18,6 @@ def always(text: str) -> tuple[str, str]:
     """The flags that make the model say nothing but the one token of `text`."""
     [token] = TOKENIZER.encode(text, add_special_tokens=False).ids
     return "--logit-bias", f"{token}=1000"
-
-
-class Terminal:
-    """A program on a pseudo-terminal."""
-
-    def __init__(self, program, *args):
-        self.screen, inner = pty.openpty()
-        self.process = program.start(*args, stdin=inner, stdout=inner, stderr=inner)
-        os.close(inner)
-        self.unread = b""
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.screen)
-
-    def type(self, text: str) -> None:
-        os.write(self.screen, text.encode())
-
-    def until(self, marker: bytes) -> bytes:
-        """What the screen shows before the next `marker`."""
-        while marker not in self.unread:
-            assert select.select([self.screen], [], [], 60)[0], self.unread
-            self.unread += os.read(self.screen, 1 << 16)
-        before, _, self.unread = self.unread.partition(marker)
-        return before
 
 
 def test_raw_greedy_text_is_that_of_the_tokens_from_eval(rlx, plan, tmp_path):

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cmath>
 #include <limits>
 
 namespace rlxc::cli {
@@ -73,6 +74,66 @@ void addThreads(CLI::App &command, int &threads) {
            kMaxThreads);
 }
 
+/// Bytes, as in 4G, 1.5GB or 512MiB.
+uint64_t parseSize(const std::string &name, const std::string &word) {
+  double number = 0;
+  const char *end = word.data() + word.size();
+  const auto [rest, error] = std::from_chars(word.data(), end, number, std::chars_format::fixed);
+  std::string unit = CLI::detail::to_lower(CLI::detail::trim_copy({rest, end}));
+  if (unit.ends_with('b'))
+    unit.pop_back();
+  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const bool binary = unit.size() == 2 && unit[1] == 'i';
+  number *= std::pow(binary ? 1024 : 1000, power);
+  if (error != std::errc() || !(unit.empty() || (power > 0 && (unit.size() == 1 || binary))) ||
+      !(number >= 0 && number < 0x1p63))
+    throw UsageError(
+        fmt::format("{} must be a size, as in 4G, 1.5GB or 512MiB, not '{}'", name, word));
+  return std::llround(number);
+}
+
+void addLoading(CLI::App &command, rlx::LoadOptions &options) {
+  addThreads(command, options.threads);
+  const CLI::callback_t store = [&options](const CLI::results_t &words) {
+    options.expertBudget = parseSize("--expert-budget", words.back());
+    return true;
+  };
+  for (CLI::Option *option : {
+           command
+               .add_option("--expert-budget", store,
+                           "Memory for experts' weights, as in 4G. Default: all that fit")
+               ->type_name("SIZE"),
+           addCount(command, "--refresh-interval", options.refreshInterval, 1,
+                    fmt::format("Steps between choices of the experts to hold. Default: {}",
+                                options.refreshInterval)),
+       })
+    option->group("Models with experts");
+}
+
+void addDiffusion(CLI::App &command, DiffusionFlags &flags) {
+  const rlx::DiffusionOptions defaults;
+  auto help = [](std::string_view text, auto value) {
+    return fmt::format("{}. Default: {}", text, value);
+  };
+  for (CLI::Option *option : {
+           addCount(command, "--block-length", flags.blockLength, 1,
+                    help("Tokens in a block", defaults.blockLength)),
+           addCount(command, "--steps", flags.steps, 1,
+                    help("The most steps to fill a block in", defaults.steps)),
+           addReal(command, "--threshold", flags.threshold,
+                   help("A step fills every place with a higher confidence", defaults.threshold)),
+           addCount(command, "--mask-id", flags.maskId, 0, help("The mask token", "the model's")),
+           addReal(command, "--editing-threshold", flags.editingThreshold,
+                   help("Replaces a token with one of a higher confidence", "no editing")),
+           addCount(command, "--max-post-steps", flags.maxPostSteps, 0,
+                    help("The most steps to edit a full block in", defaults.maxPostSteps))
+               ->needs("--editing-threshold"),
+       })
+    option->group("Diffusion models")->each([&flags, option](const std::string &) {
+      flags.given = option->get_name();
+    });
+}
+
 void addPlan(CLI::App &command, std::string &plan) {
   addText(command, "PLAN", "", plan, "A plan from `rlxc compile`")->required();
 }
@@ -132,6 +193,9 @@ void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &too
   addText(command, "--target", "T", arguments.target,
           "host (the default), x86-64-v2, x86-64-v3, x86-64-v4, aarch64, an LLVM processor name, "
           "or a comma list");
+  addText(command, "--part", "PART", arguments.part,
+          "Compile and download only the language model, or only one tower")
+      ->check(CLI::IsMember(toolchain.parts));
   addText(command, "--emit", "STAGE", arguments.emit,
           "Write this stage as text instead, to standard output if there is no -o")
       ->check(CLI::IsMember(toolchain.stages));
@@ -159,7 +223,8 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
   command.add_flag("--no-speculation", arguments.noSpeculation,
                    "Take one token a step, even where text repeats. The reply is the same");
   command.add_flag("--stats", arguments.stats, "Report token counts and speeds after a reply");
-  addThreads(command, arguments.threads);
+  addLoading(command, arguments.load);
+  addDiffusion(command, arguments.diffusion);
   if (toolchain) {
     addPlanChoices(command, arguments.precision, arguments.context, *toolchain);
     command.footer("A folder, GGUF file or hub id is compiled once, into ~/.cache/rlxc.");
@@ -180,7 +245,8 @@ void addEval(CLI::App &app, EvalArguments &arguments) {
   addCount(command, "--chunk", arguments.chunk, 1, "Feed at most N tokens at a time");
   addCount(command, "--generate", arguments.generate, 0,
            "Write tokens, I32 [N], instead: greedy, and not stopping at the end of text");
-  addThreads(command, arguments.threads);
+  addLoading(command, arguments.load);
+  addDiffusion(command, arguments.diffusion);
   command.callback([&] { evalCommand(arguments); });
 }
 
@@ -213,7 +279,8 @@ void addBench(CLI::App &app, BenchArguments &arguments) {
   addPlan(command, arguments.plan);
   addWorkload(command, arguments.workload, "Runs to average, after one to warm up");
   command.add_flag("--json", arguments.json, "Print one JSON object");
-  addThreads(command, arguments.threads);
+  addLoading(command, arguments.load);
+  addDiffusion(command, arguments.diffusion);
   addSampling(command, arguments.sampling);
   command.callback([&] { benchCommand(arguments); });
 }
@@ -225,7 +292,8 @@ void addProfile(CLI::App &app, ProfileArguments &arguments) {
   addWorkload(command, arguments.workload, "Runs, of which the fastest is shown");
   addText(command, "--trace", "FILE", arguments.trace, "Also write a JSON trace for Perfetto");
   command.add_flag("--json", arguments.json, "Print one JSON object");
-  addThreads(command, arguments.threads);
+  addLoading(command, arguments.load);
+  addDiffusion(command, arguments.diffusion);
   command.callback([&] { profileCommand(arguments); });
 }
 
@@ -241,7 +309,8 @@ void addVerify(CLI::App &app, VerifyArguments &arguments, const Toolchain &toolc
   command.add_flag("--second-half", arguments.secondHalf,
                    "Score only the second half of each whole window, as llama-perplexity does");
   command.add_flag("--json", arguments.json, "Print one JSON object");
-  addThreads(command, arguments.threads);
+  addLoading(command, arguments.load);
+  addDiffusion(command, arguments.diffusion);
   command.callback([&] { toolchain.verify(arguments); });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rlx/Diffusion.h"
 #include "rlx/Model.h"
 
 #include <cstdint>
@@ -31,12 +32,32 @@ struct SamplingFlags {
   rlx::SamplingOptions over(rlx::SamplingOptions defaults) const;
 };
 
+/// The diffusion options that the user gave.
+struct DiffusionFlags {
+  std::optional<int> blockLength;
+  std::optional<int> steps;
+  std::optional<float> threshold;
+  std::optional<rlx::Token> maskId;
+  std::optional<float> editingThreshold;
+  std::optional<int> maxPostSteps;
+  /// The name of one of those flags, if there was any.
+  std::string given;
+
+  /// The defaults, with what the user gave in place. A value out of range is a UsageError.
+  rlx::DiffusionOptions options() const;
+  /// The same for a diffusion model. Another gets nothing, and any flag is then a UsageError.
+  std::optional<rlx::DiffusionOptions> optionsFor(const rlx::Plan &plan) const;
+  /// From those options, or else 1.
+  size_t blockLengthFor(const rlx::Plan &plan) const;
+};
+
 struct CompileArguments {
   std::string model;
   std::string output;
   std::string precision;
   std::string target = "host";
   int context = 0;
+  std::string part;
   std::string emit;
   int threads = 0;
 };
@@ -51,7 +72,8 @@ struct RunArguments {
   SamplingFlags sampling;
   bool noSpeculation = false;
   bool stats = false;
-  int threads = 0;
+  DiffusionFlags diffusion;
+  rlx::LoadOptions load;
   /// How to compile a model that is not yet a plan.
   std::string precision;
   int context = 0;
@@ -63,7 +85,8 @@ struct EvalArguments {
   std::string output;
   std::optional<int> chunk;
   std::optional<int> generate;
-  int threads = 0;
+  DiffusionFlags diffusion;
+  rlx::LoadOptions load;
 };
 
 struct TokenizeArguments {
@@ -86,7 +109,8 @@ struct BenchArguments {
   Workload workload;
   SamplingFlags sampling;
   bool json = false;
-  int threads = 0;
+  DiffusionFlags diffusion;
+  rlx::LoadOptions load;
 };
 
 struct ProfileArguments {
@@ -94,7 +118,8 @@ struct ProfileArguments {
   Workload workload{.decode = 32, .repeat = 3};
   std::optional<std::string> trace;
   bool json = false;
-  int threads = 0;
+  DiffusionFlags diffusion;
+  rlx::LoadOptions load;
 };
 
 struct VerifyArguments {
@@ -105,7 +130,8 @@ struct VerifyArguments {
   std::optional<int> window;
   bool secondHalf = false;
   bool json = false;
-  int threads = 0;
+  DiffusionFlags diffusion;
+  rlx::LoadOptions load;
 };
 
 struct InspectArguments {
@@ -117,6 +143,7 @@ struct InspectArguments {
 /// What rlxc has and rlx lacks. The commands take a null pointer to it in rlx.
 struct Toolchain {
   std::vector<std::string> precisions;
+  std::vector<std::string> parts;
   std::vector<std::string> stages;
   void (*compile)(const CompileArguments &);
   void (*verify)(const VerifyArguments &);

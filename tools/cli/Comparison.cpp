@@ -104,7 +104,7 @@ void Comparison::Side::feed(rlx::Sequence &sequence, std::span<const rlx::Token>
   logits.resize(tokens.size() * plan.info().vocabularySize);
   for (Layer &layer : layers)
     layer.weightBytes = layer.operations = 0;
-  sequence.append(tokens, logits, this);
+  feeder.append(sequence, tokens, logits, this);
 }
 
 void Comparison::Side::observe(const rlx::DispatchReport &report) {
@@ -130,8 +130,8 @@ std::string Comparison::Side::shape() const {
                      layers.empty() ? 0 : layers.front().output.size(), operations / 2);
 }
 
-Comparison::Comparison(const rlx::Plan &plan, const rlx::Plan &reference)
-    : tested_(plan), reference_(reference) {
+Comparison::Comparison(const rlx::Plan &plan, const rlx::Plan &reference, size_t blockLength)
+    : tested_(plan, blockLength), reference_(reference, blockLength) {
   for (Side *side : {&tested_, &reference_}) {
     rlx::Sequence sequence(side->plan);
     side->feed(sequence, std::array{0});
@@ -145,8 +145,10 @@ Comparison::Comparison(const rlx::Plan &plan, const rlx::Plan &reference)
     allowances_.push_back(
         allowanceFor(plan.info().precision, 8.0 * layer.weightBytes / (layer.operations / 2.0)));
   // The head may have fewer bits than the layers.
-  const double bits = 8.0 * plan.info().bytesPerStep / plan.info().parameters;
-  allowances_.push_back(allowanceFor(plan.info().precision, bits));
+  const rlx::PlanInfo &info = plan.info();
+  const double bits =
+      8.0 * (info.expertBytes > 0 ? info.weightBytes : info.bytesPerStep) / info.parameters;
+  allowances_.push_back(allowanceFor(info.precision, bits));
   errors_.resize(allowances_.size());
 }
 
@@ -161,6 +163,27 @@ void Comparison::addWindow(std::span<const rlx::Token> tokens, size_t first) {
     reference_.feed(reference, tokens.subspan(at, rows));
     for (size_t row = 0; row < rows; ++row)
       scoreRow(row, rows, tokens[at + row + 1]);
+  }
+}
+
+void Comparison::addMaskedWindow(std::span<const rlx::Token> tokens, size_t first,
+                                 rlx::Token mask) {
+  rlx::Sequence tested(tested_.plan);
+  rlx::Sequence reference(reference_.plan);
+  const size_t length = tested_.feeder.blockLength();
+  for (size_t at = first - first % length; at < tokens.size(); at += length) {
+    std::vector<rlx::Token> block(&tokens[at],
+                                  tokens.data() + std::min(at + length, tokens.size()));
+    const size_t firstMasked = (std::max(at, first) | 1) - at;
+    for (size_t row = firstMasked; row < block.size(); row += 2)
+      block[row] = mask;
+    for (const auto &[side, sequence] : {std::pair{&tested_, &tested}, {&reference_, &reference}}) {
+      side->feeder.append(*sequence, tokens.first(at).subspan(sequence->size()));
+      rlx::Sequence masked = *sequence;
+      side->feed(masked, block);
+    }
+    for (size_t row = firstMasked; row < block.size(); row += 2)
+      scoreRow(row, block.size(), tokens[at + row]);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rlx/Observer.h"
-#include "rlx/Plan.h"
+#include "runtime/generation/BlockFeeder.h"
 
 namespace rlxc::cli {
 
@@ -31,10 +31,13 @@ public:
   };
 
   /// Fails if the two are models of different shapes.
-  Comparison(const rlx::Plan &plan, const rlx::Plan &reference);
+  Comparison(const rlx::Plan &plan, const rlx::Plan &reference, size_t blockLength);
 
   /// Runs a window from an empty cache, and scores the predictions of its rows from `first` on.
   void addWindow(std::span<const rlx::Token> tokens, size_t first);
+  /// The same for a diffusion model. Each block follows the plain text with every second token
+  /// masked, and those are scored.
+  void addMaskedWindow(std::span<const rlx::Token> tokens, size_t first, rlx::Token mask);
 
   /// At least one row must have been scored.
   Summary summary() const;
@@ -49,12 +52,13 @@ private:
   };
   /// One of the two plans, with what it computed for the last rows that it was fed.
   struct Side : rlx::Observer {
-    explicit Side(rlx::Plan loaded) : plan(std::move(loaded)) {}
+    Side(const rlx::Plan &loaded, size_t blockLength) : plan(loaded), feeder(loaded, blockLength) {}
     void feed(rlx::Sequence &sequence, std::span<const rlx::Token> tokens);
     void observe(const rlx::DispatchReport &report) override;
     std::string shape() const;
 
     rlx::Plan plan;
+    rlx::BlockFeeder feeder;
     std::vector<Layer> layers;
     std::vector<float> logits;
   };

@@ -31,7 +31,13 @@ bool writeAll(int file, std::string_view text) {
   return true;
 }
 
-/// Spells out the C0 and C1 controls and DEL, but for tabs and line ends.
+void eraseProgress() {
+  if (std::exchange(progressShowing, false))
+    writeAll(STDERR_FILENO, "\r\x1b[K");
+}
+
+} // namespace
+
 std::string withoutControls(std::string_view text) {
   std::string safe;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -50,12 +56,7 @@ std::string withoutControls(std::string_view text) {
   return safe;
 }
 
-void eraseProgress() {
-  if (std::exchange(progressShowing, false))
-    writeAll(STDERR_FILENO, "\r\x1b[K");
-}
-
-} // namespace
+void writeToTerminal(std::string_view bytes) { writeAll(STDOUT_FILENO, bytes); }
 
 void print(std::string_view text) {
   static const bool toTerminal = isatty(STDOUT_FILENO);

@@ -10,6 +10,12 @@ namespace rlxc::cli {
 /// Thrown when nobody reads standard output any more, as after `| head`. It is no failure.
 struct OutputClosed {};
 
+/// Spells out the C0 and C1 controls and DEL, but for tabs and line ends.
+std::string withoutControls(std::string_view text);
+
+/// Writes to the terminal on standard output, control codes and all. It never throws.
+void writeToTerminal(std::string_view bytes);
+
 /// Writes results to standard output at once. A pipe or file gets the bytes as they are. On a
 /// terminal control characters are spelled out, as text from a model or file could drive it.
 void print(std::string_view text);

@@ -1,7 +1,9 @@
+#include "runtime/generation/Denoiser.h"
 #include "runtime/support/Fail.h"
 #include "runtime/tensors/Safetensors.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Paths.h"
+#include "tools/cli/Workload.h"
 
 #include <fmt/format.h>
 
@@ -46,32 +48,26 @@ std::vector<rlx::Token> readInputIds(const std::string &path, const rlx::PlanInf
 }
 
 void writeLogits(const rlx::Plan &plan, std::span<const rlx::Token> prompt, size_t chunk,
-                 const std::string &path) {
+                 size_t blockLength, const std::string &path) {
   const int vocabulary = plan.info().vocabularySize;
   const rlx::SafetensorsWriter::Entry entry{"logits", "F32", {std::ssize(prompt), vocabulary}};
   rlx::SafetensorsWriter output(path, {&entry, 1});
 
-  chunk = std::clamp<size_t>(kLogitBufferBytes / sizeof(float) / vocabulary, 1, chunk);
+  rlx::BlockFeeder feeder(plan, blockLength);
+  chunk = feeder.wholeBlocks(std::min(kLogitBufferBytes / sizeof(float) / vocabulary, chunk));
   std::vector<float> logits;
   rlx::Sequence sequence(plan);
   for (size_t done = 0; done < prompt.size(); done += chunk) {
     const size_t rows = std::min(chunk, prompt.size() - done);
     logits.resize(rows * vocabulary);
-    sequence.append(prompt.subspan(done, rows), logits);
+    feeder.append(sequence, prompt.subspan(done, rows), logits);
     output.append(std::as_bytes(std::span(logits)));
   }
   output.commit();
 }
 
-void writeGreedyTokens(const rlx::Plan &plan, std::span<const rlx::Token> prompt, size_t chunk,
-                       int count, const std::string &path) {
-  // The last token is never fed back, so it needs no room.
-  if (std::ssize(prompt) + count - 1 > plan.info().context)
-    rlx::fail("{} tokens of input and {} to generate do not fit in the plan's context of {}",
-              prompt.size(), count, plan.info().context);
-  const rlx::SafetensorsWriter::Entry entry{"tokens", "I32", {count}};
-  rlx::SafetensorsWriter output(path, {&entry, 1});
-
+std::vector<rlx::Token> greedyInOrder(const rlx::Plan &plan, std::span<const rlx::Token> prompt,
+                                      size_t chunk, size_t count) {
   rlx::Sequence sequence(plan);
   for (; prompt.size() > chunk; prompt = prompt.subspan(chunk))
     sequence.append(prompt.first(chunk));
@@ -82,6 +78,37 @@ void writeGreedyTokens(const rlx::Plan &plan, std::span<const rlx::Token> prompt
     token = std::ranges::max_element(logits) - logits.begin();
     prompt = {&token, 1};
   }
+  return tokens;
+}
+
+std::vector<rlx::Token> greedyInBlocks(const rlx::Model &model, std::span<const rlx::Token> prompt,
+                                       size_t chunk, size_t count,
+                                       const rlx::DiffusionOptions &options) {
+  rlx::Sequence sequence(model.plan());
+  rlx::Denoiser denoiser(model, sequence, prompt, options, {.temperature = 0},
+                         model.plan().info().vocabularySize);
+  std::vector<rlx::Token> tokens;
+  while (tokens.size() < count)
+    if (!denoiser.prefill(chunk))
+      std::ranges::copy(denoiser.step(), std::back_inserter(tokens));
+  tokens.resize(count);
+  return tokens;
+}
+
+void writeGreedyTokens(const rlx::Model &model, std::span<const rlx::Token> prompt, size_t chunk,
+                       const EvalArguments &arguments) {
+  const rlx::Plan &plan = model.plan();
+  const int count = *arguments.generate;
+  const std::optional<rlx::DiffusionOptions> diffusion = arguments.diffusion.optionsFor(plan);
+  // Without diffusion the last token is never fed, so it needs no room.
+  if (std::ssize(prompt) + count - (diffusion ? 0 : 1) > plan.info().context)
+    rlx::fail("{} tokens of input and {} to generate do not fit in the plan's context of {}",
+              prompt.size(), count, plan.info().context);
+  const rlx::SafetensorsWriter::Entry entry{"tokens", "I32", {count}};
+  rlx::SafetensorsWriter output(arguments.output, {&entry, 1});
+  const std::vector<rlx::Token> tokens =
+      diffusion ? greedyInBlocks(model, prompt, chunk, count, *diffusion)
+                : greedyInOrder(plan, prompt, chunk, count);
   output.append(std::as_bytes(std::span(tokens)));
   output.commit();
 }
@@ -90,13 +117,15 @@ void writeGreedyTokens(const rlx::Plan &plan, std::span<const rlx::Token> prompt
 
 void evalCommand(const EvalArguments &arguments) {
   checkKeepsInputs(arguments.output, {arguments.plan, arguments.input});
-  const rlx::Plan plan = rlx::Plan::load(planPath(arguments.plan), {.threads = arguments.threads});
+  const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
+  const rlx::Plan &plan = model.plan();
   const std::vector<rlx::Token> prompt = readInputIds(arguments.input, plan.info());
-  const size_t chunk = arguments.chunk.value_or(prompt.size());
+  const size_t chunk = arguments.chunk.value_or(plan.info().context);
   if (arguments.generate)
-    writeGreedyTokens(plan, prompt, chunk, *arguments.generate, arguments.output);
+    writeGreedyTokens(model, prompt, chunk, arguments);
   else
-    writeLogits(plan, prompt, chunk, arguments.output);
+    writeLogits(plan, prompt, chunk, arguments.diffusion.blockLengthFor(plan), arguments.output);
+  noteExpertUse(plan);
 }
 
 } // namespace rlxc::cli

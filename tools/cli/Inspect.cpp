@@ -40,12 +40,14 @@ std::string asJson(const PlanInfo &info, bool checked) {
                      {"compiler_version", info.compilerVersion},
                      {"architecture", info.architecture},
                      {"precision", info.precision},
+                     {"diffusion", info.diffusion},
                      {"parameters", info.parameters},
                      {"vocabulary_size", info.vocabularySize},
                      {"context", info.context},
                      {"file_bytes", info.fileBytes},
                      {"weight_bytes", info.weightBytes},
                      {"weight_bytes_per_step", info.bytesPerStep},
+                     {"expert_bytes", info.expertBytes},
                      {"weights_checked", checked},
                      {"caches", caches},
                      {"assets", info.assets},
@@ -58,15 +60,18 @@ std::string asText(const PlanInfo &info, bool checked) {
   auto row = [&](std::string_view label, const auto &value) {
     text += fmt::format("{:<14}{}\n", label, value);
   };
-  row("Architecture", info.architecture);
+  row("Architecture", info.architecture + (info.diffusion ? ", a block diffusion model" : ""));
   row("Parameters", info.parameters);
   row("Precision", info.precision);
   row("Vocabulary", info.vocabularySize);
   row("Context", info.context);
   row("File", fmt::format("{}, format {}, from rlxc {}", formatBytes(info.fileBytes),
                           info.formatVersion, info.compilerVersion));
-  row("Weights", fmt::format("{}, of which a decode step reads {}{}", formatBytes(info.weightBytes),
+  row("Weights", fmt::format("{}, of which {} reads {}{}", formatBytes(info.weightBytes),
+                             info.diffusion ? "one token" : "a decode step",
                              formatBytes(info.bytesPerStep), checked ? "; checksums match" : ""));
+  if (info.expertBytes > 0)
+    row("Experts", fmt::format("{} of the weights", formatBytes(info.expertBytes)));
   for (const PlanInfo::Cache &cache : info.caches)
     row("KV cache", fmt::format("{} a token, for {}", formatBytes(cache.bytesPerToken),
                                 cache.window ? fmt::format("the last {}", cache.window) : "all"));

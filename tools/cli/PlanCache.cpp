@@ -48,6 +48,8 @@ std::optional<rlx::Model> tryToLoad(const fs::path &plan, const rlx::LoadOptions
   try {
     return rlx::Model::load(plan, options);
   } catch (const rlx::Error &) {
+    if (options.expertBudget && tryToLoad(plan, {.threads = options.threads}))
+      throw; // It is the budget that is wrong.
     return std::nullopt;
   }
 }
@@ -57,15 +59,14 @@ std::optional<rlx::Model> tryToLoad(const fs::path &plan, const rlx::LoadOptions
 rlx::Model loadCachedPlan(const RunArguments &arguments) {
   const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true);
   const fs::path plan = cachedPlanPath(arguments, checkpoint);
-  const rlx::LoadOptions loadOptions{.threads = arguments.threads};
-  if (auto model = tryToLoad(plan, loadOptions))
+  if (auto model = tryToLoad(plan, arguments.load))
     return *model;
 
   const fs::path lockPath = plan.parent_path() / "lock";
   const rlx::Descriptor lock = lockFile(lockPath, [&] {
     note(fmt::format("note: waiting for another compile of {}", arguments.model));
   });
-  if (auto model = tryToLoad(plan, loadOptions))
+  if (auto model = tryToLoad(plan, arguments.load))
     return *model;
 
   // A process that is running an old plan keeps its mapping.
@@ -76,8 +77,8 @@ rlx::Model loadCachedPlan(const RunArguments &arguments) {
   compileWithProgress(checkpoint, plan,
                       {.precision = arguments.precision,
                        .context = arguments.context,
-                       .threads = arguments.threads});
-  return rlx::Model::load(plan, loadOptions);
+                       .threads = arguments.load.threads});
+  return rlx::Model::load(plan, arguments.load);
 }
 
 } // namespace rlxc::cli

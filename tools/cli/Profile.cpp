@@ -1,3 +1,4 @@
+#include "runtime/generation/BlockFeeder.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/File.h"
 #include "runtime/support/Json.h"
@@ -24,31 +25,72 @@ struct Recording : rlx::Observer {
     seconds += report.seconds;
   }
 
+  /// One call of the plan: where its reports end, and its time with all that lies between them.
+  struct Batch {
+    size_t end;
+    double seconds;
+  };
+
   std::string_view name;
   int tokens = 0;
   std::vector<DispatchReport> reports;
+  std::vector<Batch> batches;
   double seconds = 0;
 };
 
-/// Appends random tokens to copies of `start`, `batch` at a time, and keeps the fastest run.
-Recording record(std::string_view name, const rlx::Plan &plan, const rlx::Sequence &start,
-                 int tokens, int batch, int repeat) {
-  const std::vector<rlx::Token> ids = RandomTokens(plan)(tokens);
-  std::vector<float> logits(plan.info().vocabularySize);
-  rlx::Sequence(plan).append({ids.data(), 1}, logits); // Brings the weights into memory.
+/// Appends random tokens to copies of `start`, `batch` at a time with the logits of the last
+/// `asked`, and keeps the fastest run.
+Recording record(std::string_view name, const rlx::Plan &plan, rlx::BlockFeeder &feeder,
+                 const rlx::Sequence &start, int tokens, size_t batch, size_t asked, int repeat) {
+  const std::vector<rlx::Token> ids = RandomTokens(plan)(tokens, feeder.blockLength());
+  const size_t width = plan.info().vocabularySize;
+  std::vector<float> logits(std::max<size_t>(asked, 1) * width);
+  // Brings the weights into memory.
+  rlx::Sequence(plan).append({ids.data(), 1}, {logits.data(), width});
   Recording best;
   for (int run = 0; run < repeat; ++run) {
     Recording recording;
     recording.reports.reserve(best.reports.size());
     rlx::Sequence sequence = start;
-    for (int first = 0; first < tokens; first += batch)
-      sequence.append({&ids[first], static_cast<size_t>(batch)}, logits, &recording);
+    for (size_t first = 0; first < ids.size(); first += batch) {
+      const double seconds = secondsFor([&] {
+        feeder.append(sequence, {&ids[first], batch}, {logits.data(), asked * width}, &recording);
+      });
+      recording.batches.push_back({recording.reports.size(), seconds});
+    }
     if (run == 0 || recording.seconds < best.seconds)
       best = std::move(recording);
   }
   best.name = name;
   best.tokens = tokens;
   return best;
+}
+
+/// A step as a whole, whose reading and computing could overlap.
+struct Step {
+  double limitSeconds() const { return std::max(readingSeconds, computingSeconds); }
+
+  double seconds = 0;
+  uint64_t bytes = 0;
+  uint64_t operations = 0;
+  double readingSeconds = 0;
+  double computingSeconds = 0;
+};
+
+std::vector<Step> stepsOf(const Recording &recording, const Limits &limits) {
+  std::vector<Step> steps;
+  size_t index = 0;
+  for (const Recording::Batch &batch : recording.batches) {
+    Step &step = steps.emplace_back(batch.seconds);
+    for (; index < batch.end; ++index) {
+      const DispatchReport &report = recording.reports[index];
+      step.bytes += report.bytes;
+      step.operations += report.operations;
+      step.computingSeconds += report.operations / limits.operationsPerSecond.at(report.arithmetic);
+    }
+    step.readingSeconds = step.bytes / limits.readBytesPerSecond;
+  }
+  return steps;
 }
 
 /// The sum of some dispatches.
@@ -192,6 +234,12 @@ std::string asJson(const rlx::Plan &plan, const Workload &workload, const Limits
     report[std::string(recording.name)] = Table(recording, limits).json();
   if (workload.decode > 0)
     report["decode"]["depth"] = workload.depth;
+  if (workload.decode > 0 && plan.info().diffusion)
+    for (const Step &step : stepsOf(recordings.back(), limits))
+      report["decode"]["steps"].push_back({{"seconds", step.seconds},
+                                           {"bytes", step.bytes},
+                                           {"operations", step.operations},
+                                           {"limit_seconds", step.limitSeconds()}});
   return dump(report, 2) + '\n';
 }
 
@@ -207,15 +255,25 @@ std::string asText(const rlx::Plan &plan, const Workload &workload, const Limits
   for (const Recording &recording : recordings)
     text += fmt::format("\n{}: {} tokens, {:.1f} a second\n{}", recording.name, recording.tokens,
                         recording.tokens / recording.seconds, Table(recording, limits).text());
+  if (workload.decode == 0 || !plan.info().diffusion)
+    return text;
+  const std::vector<Step> steps = stepsOf(recordings.back(), limits);
+  text += '\n';
+  for (const Step &step : steps)
+    text += fmt::format(
+        "A step of {} tokens: {:.2f} ms, {:.2f} times its limit (reading {:.2f} ms, "
+        "computing {:.2f} ms)\n",
+        workload.decode / steps.size(), 1e3 * step.seconds, step.seconds / step.limitSeconds(),
+        1e3 * step.readingSeconds, 1e3 * step.computingSeconds);
   return text;
 }
 
 } // namespace
 
 void profileCommand(const ProfileArguments &arguments) {
-  const Workload &workload = arguments.workload;
-  const rlx::Plan plan = rlx::Plan::load(planPath(arguments.plan), {.threads = arguments.threads});
-  checkFits(workload, plan);
+  const rlx::Plan plan = rlx::Plan::load(planPath(arguments.plan), arguments.load);
+  const size_t block = arguments.diffusion.blockLengthFor(plan);
+  const Workload workload = fitted(arguments.workload, plan, block);
   std::optional<rlx::AtomicFile> trace;
   if (arguments.trace) {
     checkKeepsInputs(*arguments.trace, {arguments.plan});
@@ -224,17 +282,20 @@ void profileCommand(const ProfileArguments &arguments) {
 
   const Limits limits = Limits::measure(plan.variant(), plan.threads());
   std::vector<Recording> recordings;
+  rlx::BlockFeeder feeder(plan, block);
   rlx::Sequence start(plan);
   if (workload.prefill > 0)
-    recordings.push_back(
-        record("prefill", plan, start, workload.prefill, workload.prefill, workload.repeat));
+    recordings.push_back(record("prefill", plan, feeder, start, workload.prefill, workload.prefill,
+                                plan.info().diffusion ? 0 : 1, workload.repeat));
   if (workload.decode > 0) {
-    start.append(RandomTokens(plan)(workload.depth));
-    recordings.push_back(record("decode", plan, start, workload.decode, 1, workload.repeat));
+    feeder.append(start, RandomTokens(plan)(workload.depth));
+    recordings.push_back(
+        record("decode", plan, feeder, start, workload.decode, block, block, workload.repeat));
   }
   if (trace)
     writeTrace(*trace, recordings);
   print((arguments.json ? asJson : asText)(plan, workload, limits, recordings));
+  noteExpertUse(plan);
 }
 
 } // namespace rlxc::cli

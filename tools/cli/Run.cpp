@@ -1,12 +1,15 @@
 #include "rlx/Chat.h"
+#include "runtime/generation/Denoiser.h"
 #include "runtime/support/Fail.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
+#include "tools/cli/DraftView.h"
 #include "tools/cli/Paths.h"
 #include "tools/cli/Workload.h"
 
 #include <unistd.h>
 
+#include <csignal>
 #include <iostream>
 
 namespace rlxc::cli {
@@ -28,60 +31,122 @@ rlx::Model loadModel(const RunArguments &arguments, const Toolchain *toolchain) 
   if (!arguments.precision.empty() || arguments.context != 0)
     throw UsageError(fmt::format("--precision and --context say how to compile, but {} is a plan",
                                  arguments.model));
-  return rlx::Model::load(planPath(arguments.model), {.threads = arguments.threads});
+  return rlx::Model::load(planPath(arguments.model), arguments.load);
+}
+
+/// The part of a block that is not final, with a shade for each masked place.
+std::string draftOf(const rlx::BlockState &block, const rlx::TextCodec &codec) {
+  std::string text;
+  for (auto at = block.tokens.begin() + block.settled;; ++at) {
+    const auto mask = std::find(at, block.tokens.end(), block.maskToken);
+    text += codec.decode({at, mask});
+    if (mask == block.tokens.end())
+      return text;
+    text += "░";
+    at = mask;
+  }
 }
 
 /// Streams replies to standard output.
 class Replier {
 public:
+  using Generate =
+      std::function<rlx::Generation(const rlx::TextCallback &, const rlx::GenerateOptions &)>;
+
   Replier(const rlx::Model &model, const RunArguments &arguments)
       : model_(model), showStats_(arguments.stats),
         options_{.maxTokens = arguments.maxTokens,
                  .sampling = arguments.sampling.over(model.samplingDefaults()),
                  .stopStrings = arguments.stopStrings,
-                 .speculate = !arguments.noSpeculation} {}
-
-  void continueText(std::string_view prompt) {
-    auto onText = [&](std::string_view piece) { print(piece); };
-    finish(rlx::Session(model_).generate(prompt, onText, options_));
+                 .speculate = !arguments.noSpeculation,
+                 .diffusion = arguments.diffusion.optionsFor(model.plan())},
+        showDrafts_(options_.diffusion && DraftView::possible()) {
+    if (options_.diffusion) // Now, and not at each message of a chat.
+      rlx::checkSamplingForDiffusion(*options_.sampling);
   }
 
-  /// With a guard, Ctrl-C ends the reply.
-  void answer(rlx::Chat &chat, std::string_view message, const InterruptGuard *guard = nullptr) {
-    auto onText = [&](std::string_view piece) {
-      print(piece);
-      return !guard || !guard->interrupted();
-    };
-    finish(chat.send(message, onText, options_));
+  /// Ctrl-C ends the reply.
+  void reply(const Generate &generate) const {
+    const InterruptGuard guard;
+    report(stream(generate, &guard));
+  }
+
+  /// Ctrl-C ends the program, though not before a draft is off the screen.
+  void replyOnce(const Generate &generate) const {
+    std::optional<InterruptGuard> guard;
+    if (showDrafts_)
+      guard.emplace();
+    const rlx::Generation reply = stream(generate, guard ? &*guard : nullptr);
+    guard.reset();
+    if (reply.finishReason == rlx::FinishReason::Cancelled)
+      std::raise(SIGINT);
+    report(reply);
   }
 
 private:
-  void finish(const rlx::Generation &reply) const {
+  rlx::Generation stream(const Generate &generate, const InterruptGuard *guard) const {
+    rlx::GenerateOptions options = options_;
+    std::optional<DraftView> view;
+    if (showDrafts_) {
+      view.emplace();
+      options.onBlock = [&](const rlx::BlockState &block) {
+        view->show(draftOf(block, model_.codec()));
+      };
+    }
+    auto onText = [&](std::string_view piece) {
+      if (view)
+        view->add(piece);
+      else
+        print(piece);
+      return !guard || !guard->interrupted();
+    };
+    return generate(onText, options);
+  }
+
+  void report(const rlx::Generation &reply) const {
     if (!reply.text.ends_with('\n'))
       print("\n");
     if (reply.finishReason == rlx::FinishReason::Length &&
         reply.tokens.size() != options_.maxTokens)
       note(fmt::format("note: the reply stops here, as the context of {} tokens is full",
                        model_.plan().info().context));
-    if (!showStats_)
-      return;
-    auto rate = [](size_t tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; };
-    // The first token of a reply comes from the prompt's logits.
+    if (showStats_)
+      noteStats(reply);
+    noteExpertUse(model_.plan());
+  }
+
+  void noteStats(const rlx::Generation &reply) const {
+    auto rate = [](size_t count, double per) { return per > 0 ? count / per : 0; };
+    // The first token of a reply comes from the prompt's logits. With diffusion, it is the prompt's
+    // partial last block that belongs to the other side.
+    size_t prefilled = reply.promptTokens - reply.cachedTokens;
+    size_t decoded = reply.tokens.size();
+    if (options_.diffusion)
+      prefilled -= reply.promptTokens % options_.diffusion->blockLength;
+    else if (decoded > 0)
+      --decoded;
     note(fmt::format("prompt: {} tokens ({} cached), {:.1f} a second; reply: {} tokens, {:.1f} a "
                      "second",
-                     reply.promptTokens, reply.cachedTokens,
-                     rate(reply.promptTokens - reply.cachedTokens, reply.promptSeconds),
-                     reply.tokens.size(),
-                     rate(std::max<size_t>(reply.tokens.size(), 1) - 1, reply.decodeSeconds)));
+                     reply.promptTokens, reply.cachedTokens, rate(prefilled, reply.promptSeconds),
+                     reply.tokens.size(), rate(decoded, reply.decodeSeconds)));
     if (reply.draftedTokens > 0)
       note(fmt::format("speculation: {} of {} drafted tokens were right", reply.acceptedTokens,
                        reply.draftedTokens));
+    if (options_.diffusion)
+      note(fmt::format("diffusion: {} steps, {:.1f} a second, {:.2f} tokens a step",
+                       reply.diffusionSteps, rate(reply.diffusionSteps, reply.decodeSeconds),
+                       rate(decoded, reply.diffusionSteps)));
   }
 
   const rlx::Model &model_;
   bool showStats_;
   rlx::GenerateOptions options_;
+  bool showDrafts_;
 };
+
+Replier::Generate answerTo(rlx::Chat &chat, std::string_view message) {
+  return [&chat, message](const auto &...rest) { return chat.send(message, rest...); };
+}
 
 /// A typed message, in which a backslash at the end of a line joins the next. Nothing at Ctrl-D.
 std::optional<std::string> readMessage() {
@@ -100,7 +165,7 @@ std::optional<std::string> readMessage() {
   return std::nullopt;
 }
 
-void converse(rlx::Chat &chat, Replier &replier) {
+void converse(rlx::Chat &chat, const Replier &replier) {
   const std::vector<rlx::Message> opening = chat.messages();
   note("Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves.");
   while (true) {
@@ -111,8 +176,7 @@ void converse(rlx::Chat &chat, Replier &replier) {
       if (message == "/clear") {
         chat.messages() = opening;
       } else if (!message->empty()) {
-        const InterruptGuard guard;
-        replier.answer(chat, *message, &guard);
+        replier.reply(answerTo(chat, *message));
       }
     } catch (const rlx::Error &error) {
       note(fmt::format("error: {}", error.what())); // The conversation is as it was.
@@ -125,6 +189,7 @@ void converse(rlx::Chat &chat, Replier &replier) {
 void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
   // A wrong command line should not have to wait for a download or a compile.
   arguments.sampling.over({});
+  arguments.diffusion.options();
   std::optional<std::string> prompt = arguments.prompt;
   if (prompt ? prompt == "-" : !isatty(STDIN_FILENO))
     prompt = readPipedPrompt();
@@ -132,9 +197,10 @@ void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
     throw UsageError("--raw needs a prompt to continue");
 
   const rlx::Model model = loadModel(arguments, toolchain);
-  Replier replier(model, arguments);
+  const Replier replier(model, arguments);
   if (arguments.raw) {
-    replier.continueText(*prompt);
+    replier.replyOnce(
+        [&](const auto &...rest) { return rlx::Session(model).generate(*prompt, rest...); });
     return;
   }
   if (!model.codec().hasChatTemplate())
@@ -145,7 +211,7 @@ void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
   if (arguments.system)
     chat.messages().push_back({"system", *arguments.system});
   if (prompt)
-    replier.answer(chat, *prompt);
+    replier.replyOnce(answerTo(chat, *prompt));
   else
     converse(chat, replier);
 }

@@ -1,3 +1,4 @@
+#include "runtime/generation/Denoiser.h"
 #include "runtime/generation/TextSettings.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
@@ -65,24 +66,30 @@ std::vector<rlx::Token> promptPrefix(const rlx::Plan &plan, const std::string &n
 
 /// The plan's file has a name only between the end of compiling and the end of loading.
 rlx::Plan compileReference(const VerifyArguments &arguments) {
-  const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true);
+  const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true, "text");
   std::random_device random;
   const fs::path path =
       fs::temp_directory_path() / fmt::format("rlxc-{:08x}{:08x}.rlx", random(), random());
   const std::unique_ptr<const char, int (*)(const char *)> remover(path.c_str(), std::remove);
-  compileWithProgress(checkpoint, path, {.precision = "f32", .threads = arguments.threads});
-  return rlx::Plan::load(path, {.threads = arguments.threads});
+  compileWithProgress(checkpoint, path,
+                      {.precision = "f32", .part = "text", .threads = arguments.load.threads});
+  return rlx::Plan::load(path, {.threads = arguments.load.threads});
 }
 
 /// Cuts the text up as llama-perplexity does: the prefix replaces the start of each window.
 void addWindows(Comparison &comparison, std::span<rlx::Token> tokens, size_t window,
-                std::span<const rlx::Token> prefix, bool secondHalf) {
+                std::span<const rlx::Token> prefix, bool secondHalf,
+                std::optional<rlx::Token> mask) {
   if (secondHalf && tokens.size() > window)
     tokens = tokens.first(tokens.size() / window * window);
   for (size_t start = 0; start < tokens.size(); start += window) {
     const std::span part = tokens.subspan(start, std::min(window, tokens.size() - start));
     std::copy_n(prefix.begin(), std::min(prefix.size(), part.size()), part.begin());
-    comparison.addWindow(part, secondHalf ? part.size() / 2 : 0);
+    const size_t first = secondHalf ? part.size() / 2 : 0;
+    if (mask)
+      comparison.addMaskedWindow(part, first, *mask);
+    else
+      comparison.addWindow(part, first);
   }
 }
 
@@ -143,9 +150,11 @@ std::string asText(const rlx::Plan &plan, const Comparison::Summary &summary, in
 } // namespace
 
 void verifyCommand(const VerifyArguments &arguments) {
-  const rlx::Model model =
-      rlx::Model::load(planPath(arguments.plan), {.threads = arguments.threads});
+  const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
   const rlx::Plan &plan = model.plan();
+  std::optional<rlx::Token> mask;
+  if (const auto diffusion = arguments.diffusion.optionsFor(plan))
+    mask = rlx::maskTokenFor(model, *diffusion);
   const int window = arguments.window.value_or(std::clamp(plan.info().context, 3, kDefaultWindow));
   if (window > plan.info().context)
     rlx::fail("a window of {} tokens does not fit in the plan's context of {}. Lower --window.",
@@ -158,16 +167,18 @@ void verifyCommand(const VerifyArguments &arguments) {
   const rlx::Plan reference = compileReference(arguments);
   std::optional<Comparison> comparison;
   try {
-    comparison.emplace(plan, reference);
+    comparison.emplace(plan, reference, arguments.diffusion.blockLengthFor(plan));
   } catch (const rlx::Error &error) {
     rlx::fail("cannot compare {} with {}: {}. Give the model that the plan was compiled from.",
               arguments.plan, arguments.model, error.what());
   }
   note(fmt::format("Comparing on {} tokens", tokens.size()));
-  addWindows(*comparison, tokens, window, promptPrefix(plan, arguments.plan), arguments.secondHalf);
+  addWindows(*comparison, tokens, window, promptPrefix(plan, arguments.plan), arguments.secondHalf,
+             mask);
 
   const Comparison::Summary summary = comparison->summary();
   print((arguments.json ? asJson : asText)(plan, summary, window));
+  noteExpertUse(plan);
   if (const std::optional<size_t> first = firstDivergence(summary))
     rlx::fail("{} first diverges from {} at {}. If it was compiled from these weights, check it "
               "for damage with `rlxc inspect --check`.",

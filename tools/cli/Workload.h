@@ -1,6 +1,6 @@
 #pragma once
 
-// What the commands that measure a plan feed it.
+// What the commands that run a plan feed it, and say of it.
 
 #include "tools/cli/Commands.h"
 
@@ -20,15 +20,26 @@ class RandomTokens {
 public:
   explicit RandomTokens(const rlx::Plan &plan) : vocabulary_(plan.info().vocabularySize) {}
 
-  std::vector<rlx::Token> operator()(size_t count);
+  /// Those of a block differ, as far as the vocabulary allows.
+  std::vector<rlx::Token> operator()(size_t count, size_t blockLength = 1);
 
 private:
   int vocabulary_;
   std::mt19937 random_{1};
 };
 
-/// Fails, naming the flag to lower, unless the workload fits in the plan's context.
-void checkFits(const Workload &workload, const rlx::Plan &plan);
+inline int64_t inWholeBlocks(int64_t tokens, int64_t blockLength) {
+  return (tokens + blockLength - 1) / blockLength * blockLength;
+}
+
+/// The workload with whole blocks to decode. Fails, naming the flag to lower, unless that fits in
+/// the plan's context.
+Workload fitted(Workload workload, const rlx::Plan &plan, size_t blockLength);
+
+double hitRate(const rlx::ExpertUse &use);
+
+/// Tells on standard error how the experts were found so far, if they are under a budget.
+void noteExpertUse(const rlx::Plan &plan);
 
 /// The text of a file or of "-", less what editors and `echo` add: a byte-order mark, the CR of
 /// each CRLF and one last newline.
