@@ -17,9 +17,10 @@ void compileCommand(const CompileArguments &arguments) {
   const CompileOptions options{.precision = arguments.precision,
                                .target = arguments.target,
                                .context = arguments.context,
+                               .part = arguments.part,
                                .threads = arguments.threads};
 
-  const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true);
+  const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true, options.part);
   if (toStandardOutput) {
     print(emitStage(checkpoint, arguments.emit, options));
     return;

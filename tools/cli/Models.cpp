@@ -8,12 +8,14 @@ namespace fs = std::filesystem;
 
 namespace rlxc::cli {
 
-fs::path fetchModel(const std::string &model, bool withWeights) {
+fs::path fetchModel(const std::string &model, bool withWeights, const std::string &part) {
   Progress progress;
   auto show = [&](const std::string &file, uint64_t done, uint64_t total) {
     progress.update("Downloading " + file, done, total);
   };
   return locateModel(model, {.weights = withWeights,
+                             .needs = std::bind_front(partReads, part),
+                             .check = [&](const fs::path &folder) { checkConfig(folder, part); },
                              .progress = show,
                              .note = [](const std::string &text) { note("note: " + text); }});
 }

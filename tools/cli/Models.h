@@ -8,7 +8,8 @@
 namespace rlxc::cli {
 
 /// The checkpoint that the user named, downloaded with progress shown if it is a hub id.
-std::filesystem::path fetchModel(const std::string &model, bool withWeights);
+std::filesystem::path fetchModel(const std::string &model, bool withWeights,
+                                 const std::string &part = {});
 
 void compileWithProgress(const std::filesystem::path &checkpoint, const std::filesystem::path &plan,
                          CompileOptions options);

@@ -3,6 +3,7 @@
 int main(int argc, char **argv) {
   using namespace rlxc::cli;
   const Toolchain toolchain{.precisions = rlxc::precisionNames(),
+                            .parts = rlxc::partNames(),
                             .stages = rlxc::stageNames(),
                             .compile = compileCommand,
                             .verify = verifyCommand,
