@@ -22,11 +22,12 @@ hir::WeightOp firstWeight(ValueRange values) {
 }
 
 /// The number in the name of the first weight that a dispatch reads, as in "layers.3.mlp", or -1.
-/// A dispatch that reads none is in the layer of the one before it.
+/// A dispatch that reads none, or that sums experts, is in the layer of the one before it.
 int layerOf(hir::DispatchOp dispatch) {
   for (Operation *op = dispatch; op; op = op->getPrevNode()) {
-    hir::WeightOp weight = isa<hir::DispatchOp>(op) ? firstWeight(op->getOperands()) : nullptr;
-    if (!weight)
+    auto candidate = dyn_cast<hir::DispatchOp>(op);
+    hir::WeightOp weight = candidate ? firstWeight(op->getOperands()) : nullptr;
+    if (!weight || !hir::kernelOf(candidate).getOps<hir::CombineOp>().empty())
       continue;
     for (const StringRef part : llvm::split(weight.getTensor(), '.'))
       if (int layer = 0; llvm::to_integer(part, layer, 10))
@@ -52,7 +53,9 @@ std::vector<fb::PlainResult> plainResults(Block &kernel) {
     const Value value = returned.get();
     if (!hir::isRowTensor(value.getType()) || hir::encodingOf(value.getType()))
       continue;
-    auto sum = value.getDefiningOp<hir::AddOp>();
+    auto scaled = value.getDefiningOp<hir::MulOp>(); // As by Gemma 4's layer scalar.
+    const bool byScalar = scaled && hir::shapeOf(scaled.getRhs()).empty();
+    auto sum = (byScalar ? scaled.getLhs() : value).getDefiningOp<hir::AddOp>();
     // The kernel's first argument is its set of rows, which is not an operand.
     results.emplace_back(kernel.getNumArguments() - 1 + returned.getOperandNumber(),
                          hir::widthOf(value), sum && hir::isRowTensor(sum.getRhs().getType()));

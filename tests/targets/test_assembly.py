@@ -68,7 +68,7 @@ def test_inner_loops_use_the_dot_instruction_and_rarely_spill(assembly, target, 
     # Without VNNI, 16-bit sums fill the registers, and each of a tile's 24 may wait on the stack.
     allowed = 2 * 24 if instruction == "vpmaddubsw" else 0
     for routine in (
-        f"{name}.{kind}" for name in ENCODINGS[precision] for kind in ("bulk", "stream1")
+        f"{name}.{kind}" for name in ENCODINGS[precision] for kind in ("bulk6", "stream1")
     ):
         loops = inner_loops(text, routine, instruction)
         assert loops, f"{routine} has no loop with {instruction}"
