@@ -1,6 +1,7 @@
 add_subdirectory(import)
 add_subdirectory(import/image)
 add_subdirectory(import/audio)
+add_subdirectory(import/settings)
 add_subdirectory(import/text)
 add_subdirectory(import/tokenizer)
 add_subdirectory(interpreter)

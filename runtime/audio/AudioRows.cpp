@@ -14,6 +14,9 @@
 namespace rlx {
 namespace {
 
+/// An unfolded row holds three frames for each of three steps.
+constexpr int kFramesInRow = 9;
+
 size_t divideUp(size_t count, size_t by) { return (count + by - 1) / by; }
 
 /// As librosa does it: at soxr's high quality, and padded with zeros to `length`.
@@ -130,7 +133,7 @@ AudioRows audioFrames(const Audio &audio, const AudioSettings &settings, std::st
 AudioRows unfoldFrames(const AudioRows &frames) {
   const auto frameCount = static_cast<int64_t>(frames.count);
   const int64_t steps = (frameCount + 1) / 2;
-  AudioRows rows{divideUp(steps, 2), 9 * frames.width};
+  AudioRows rows{divideUp(steps, 2), kFramesInRow * frames.width};
   rows.values.resize(rows.count * rows.width);
   float *to = rows.values.data();
   for (int64_t row = 0; 2 * row < steps; ++row)
@@ -139,6 +142,10 @@ AudioRows unfoldFrames(const AudioRows &frames) {
         if (step < steps && frame >= 0 && frame < frameCount)
           std::copy_n(&frames.values[frame * frames.width], frames.width, to);
   return rows;
+}
+
+int rowWidth(const AudioSettings &settings) {
+  return settings.mels ? kFramesInRow * settings.mels : settings.hop;
 }
 
 AudioRows audioRows(const Audio &audio, const AudioSettings &settings, std::string_view name) {

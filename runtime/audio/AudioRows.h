@@ -17,6 +17,9 @@ struct AudioRows {
 /// it by `name`.
 AudioRows audioRows(const Audio &audio, const AudioSettings &settings, std::string_view name);
 
+/// The width of those rows.
+int rowWidth(const AudioSettings &settings);
+
 /// The first step: resamples, and gives `[frames, mels]`, or `[frames, hop]` ending in zeros.
 AudioRows audioFrames(const Audio &audio, const AudioSettings &settings, std::string_view name);
 

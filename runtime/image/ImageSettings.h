@@ -13,6 +13,8 @@ namespace rlx {
 inline constexpr const char *kImageSettingsAsset = "image-settings";
 inline constexpr const char *kVideoSettingsAsset = "video-settings";
 inline constexpr const char *kLabelsAsset = "labels";
+/// A classifier has this one, not empty, if a picture may have several of its labels at once.
+inline constexpr const char *kMultiLabelAsset = "multi-label";
 
 struct ImageSize {
   int height = 0;
@@ -67,7 +69,7 @@ struct ImageSettings {
   /// Whether each step of that is rounded to bfloat16.
   bool bfloat16 = false;
 
-  /// For a video, how many frames to take: of N, those at floor(i * N / frames). 0 takes all.
+  /// For a video, how many frames Video::load is to take.
   int frames = 0;
 
   /// The size of every result, if it does not depend on the picture.

@@ -1,4 +1,3 @@
 rlx_library(rlx_video
-  SOURCES Process.cpp Video.cpp VideoSampling.cpp
-  PUBLIC rlx_support
-  PRIVATE rlx_json)
+  SOURCES Process.cpp Video.cpp
+  PUBLIC rlx_support)

@@ -2,7 +2,6 @@
 
 #include "runtime/support/Fail.h"
 #include "runtime/video/Process.h"
-#include "runtime/video/VideoSampling.h"
 
 #include <fcntl.h>
 
@@ -218,9 +217,9 @@ std::vector<Image> VideoFile::seekEach(const Timeline &timeline, size_t count) c
 } // namespace
 
 Video Video::load(const std::filesystem::path &path, int frameCount) {
-  if (frameCount < 1 || frameCount > kMaxVideoFrames)
+  if (frameCount < 1 || frameCount > kMaxFrames)
     fail("cannot take {} frames of {}: the number must be from 1 to {}", frameCount, path.string(),
-         kMaxVideoFrames);
+         kMaxFrames);
   const VideoFile file(path);
   const Timeline timeline = file.scan();
   const size_t count = std::min<size_t>(frameCount, timeline.frameCount);

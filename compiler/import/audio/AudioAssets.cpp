@@ -1,10 +1,9 @@
 #include "compiler/import/audio/AudioAssets.h"
 
 #include "compiler/import/CheckpointFiles.h"
+#include "compiler/import/settings/Settings.h"
 #include "runtime/audio/AudioSettings.h"
 #include "runtime/support/Fail.h"
-#include "runtime/support/Json.h"
-#include "runtime/video/VideoSampling.h"
 
 #include <bit>
 #include <cmath>
@@ -16,79 +15,26 @@ namespace {
 
 using rlx::Json;
 
-/// An object in a JSON file. An absent file is an empty object, and a null value an absent one.
-struct Settings {
-  std::string file;
-  Json json;
-
-  static Settings read(const fs::path &path) {
-    std::error_code ignored;
-    const bool present = fs::exists(fs::symlink_status(path, ignored));
-    return {path.string(), present ? rlx::readJsonObject(path) : Json::object()};
-  }
-
-  const Json *find(const std::string &key) const {
-    const auto found = json.find(key);
-    return found == json.end() || found->is_null() ? nullptr : &*found;
-  }
-
-  [[noreturn]] void failExpected(const std::string &key, std::string_view what) const {
-    rlx::fail("{}: \"{}\" must be {}, but is {}", file, key, what,
-              find(key)->dump(-1, ' ', true).substr(0, 100));
-  }
-
-  bool flag(const std::string &key) const {
-    if (find(key) && !find(key)->is_boolean())
-      failExpected(key, "true or false");
-    return find(key) && find(key)->get<bool>();
-  }
-
-  double number(const std::string &key, double fallback) const {
-    if (find(key) && !(find(key)->is_number() && std::abs(find(key)->get<double>()) < 1e9))
-      failExpected(key, "a number below a billion");
-    return find(key) ? find(key)->get<double>() : fallback;
-  }
-};
-
-int readCount(const Settings &settings, const char *key, int fallback, int most = 1'000'000) {
-  const double value = settings.number(key, fallback);
-  if (value < 1 || value > most || value != std::floor(value))
-    settings.failExpected(key, fmt::format("a whole number from 1 to {}", most));
-  return value;
+int readCount(const Settings &settings, const char *key, int fallback) {
+  return settings.integer(key, 1, 1'000'000, fallback);
 }
 
 /// Fails if `key` has another value than the one that is supported.
 void require(const Settings &settings, const char *key, const Json &supported) {
-  if (settings.find(key) && *settings.find(key) != supported)
-    settings.failExpected(key, supported.dump() + ", as nothing else is supported");
+  if (settings.has(key) && settings[key] != supported)
+    settings.refuse(key, "but rlxc supports only " + supported.dump());
 }
 
 /// transformers saves these lists inside two more.
 std::vector<double> readList(const Settings &settings, const char *key) {
-  const Json *list = settings.find(key);
-  if (!list)
+  if (!settings.has(key))
     return {};
+  const Json *list = &settings[key];
   while (list->is_array() && list->size() == 1 && list->front().is_array())
     list = &list->front();
   if (!list->is_array() || !std::ranges::all_of(*list, &Json::is_number))
     settings.failExpected(key, "a list of numbers");
   return list->get<std::vector<double>>();
-}
-
-/// A part of the processor: under one of `keys` in its file, or else the first of `files`.
-Settings readPart(const fs::path &folder, const Settings &processor,
-                  std::initializer_list<const char *> keys,
-                  std::initializer_list<const char *> files) {
-  for (const char *key : keys)
-    if (const Json *part = processor.find(key)) {
-      if (!part->is_object())
-        processor.failExpected(key, "an object");
-      return {processor.file, *part};
-    }
-  for (const char *file : files)
-    if (Settings part = Settings::read(folder / file); !part.json.empty())
-      return part;
-  return {processor.file, Json::object()};
 }
 
 void readLogMels(const Settings &extractor, rlx::AudioSettings &settings) {
@@ -108,9 +54,9 @@ void readLogMels(const Settings &extractor, rlx::AudioSettings &settings) {
                                    {"hop_length", settings.hop},
                                    {"fft_length", settings.fftLength}})
     if (extractor.number(key, value) != value)
-      extractor.failExpected(key, fmt::format("{}, which follows from \"frame_length_ms\", "
-                                              "\"hop_length_ms\" and \"fft_overdrive\"",
-                                              value));
+      extractor.refuse(key, fmt::format("but {} follows from \"frame_length_ms\", "
+                                        "\"hop_length_ms\" and \"fft_overdrive\"",
+                                        value));
   settings.mels = readCount(extractor, "feature_size", 128);
   settings.minFrequency = extractor.number("min_frequency", 0);
   settings.maxFrequency = extractor.number("max_frequency", 8000);
@@ -134,14 +80,8 @@ rlx::AudioSettings readAudio(const Settings &processor, const Settings &extracto
     // A row stands for four frames. The extractor has a limit of its own, at which it cuts.
     settings.maxSamples = std::min<int64_t>(maxRows * 4 * settings.hop, 480'000);
   }
-  settings.validate(extractor.file);
+  settings.validate(extractor.file());
   return settings;
-}
-
-rlx::VideoSampling readVideo(const Settings &video) {
-  require(video, "do_sample_frames", true);
-  require(video, "fps", nullptr);
-  return {readCount(video, "num_frames", 32, rlx::kMaxVideoFrames)};
 }
 
 } // namespace
@@ -150,24 +90,14 @@ Assets readAudioAssets(const fs::path &model) {
   if (findGguf(model))
     return {};
   const Settings config = Settings::read(model / "config.json");
-  const Json type = config.json.value("model_type", Json());
-  const bool unified = type == "gemma4_unified";
-  if (!unified && type != "gemma4")
+  const bool unified = config["model_type"] == "gemma4_unified";
+  if ((!unified && config["model_type"] != "gemma4") || !config.has("audio_config"))
     return {};
-
-  Assets assets;
   const Settings processor = Settings::read(model / "processor_config.json");
-  if (config.find("audio_config")) {
-    const Settings extractor = readPart(model, processor, {"feature_extractor", "audio_processor"},
-                                        {"preprocessor_config.json"});
-    assets[rlx::kAudioSettingsAsset] = readAudio(processor, extractor, unified).pack();
-  }
-  if (config.find("vision_config")) {
-    const Settings video = readPart(model, processor, {"video_processor"},
-                                    {"video_preprocessor_config.json", "preprocessor_config.json"});
-    assets[rlx::kVideoSamplingAsset] = readVideo(video).pack();
-  }
-  return assets;
+  const Settings extractor = Settings::ofProcessor(model, {"feature_extractor", "audio_processor"},
+                                                   {"preprocessor_config.json"})
+                                 .value_or(processor.section("feature_extractor"));
+  return {{rlx::kAudioSettingsAsset, readAudio(processor, extractor, unified).pack()}};
 }
 
 } // namespace rlxc

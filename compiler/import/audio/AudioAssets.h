@@ -4,8 +4,8 @@
 
 namespace rlxc {
 
-/// How the checkpoint at `model` frames audio and samples video, in the form that the runtime
-/// reads. There is no asset for a medium that the model does not take, and none for a GGUF file.
+/// How the checkpoint at `model` frames audio, in the form that the runtime reads. There is no
+/// asset for a model that takes no audio, and none for a GGUF file.
 Assets readAudioAssets(const std::filesystem::path &model);
 
 } // namespace rlxc

@@ -1,3 +1,3 @@
 rlx_library(rlxc_audio_assets
   SOURCES AudioAssets.cpp
-  PRIVATE rlx_audio rlx_json rlx_video rlxc_import)
+  PRIVATE rlx_audio rlxc_import rlxc_settings)

@@ -1,4 +1,4 @@
 rlx_library(rlxc_image_assets
   SOURCES ImageAssets.cpp
   PUBLIC rlx_image
-  PRIVATE rlx_json rlxc_import)
+  PRIVATE rlxc_import rlxc_settings)

@@ -1,12 +1,12 @@
 #include "compiler/import/image/ImageAssets.h"
 
 #include "compiler/import/CheckpointFiles.h"
+#include "compiler/import/settings/Settings.h"
+#include "rlx/Video.h"
 #include "runtime/image/ImageSettings.h"
 #include "runtime/support/Fail.h"
-#include "runtime/support/Json.h"
 
 #include <charconv>
-#include <cmath>
 
 namespace fs = std::filesystem;
 
@@ -19,7 +19,6 @@ using rlx::Json;
 using Fit = ImageSettings::Fit;
 
 constexpr int kMaxLabels = 1'000'000;
-constexpr int kMaxFrames = 100'000;
 
 /// Which options a class of transformers heeds.
 enum class Steps { Plain, Gemma3, Llama4, Gemma4 };
@@ -65,119 +64,41 @@ constexpr ProcessorClass kClasses[] = {
     {"ViT", "vit", Steps::Plain, "{}"},
 };
 
-/// A JSON object whose errors name its file and key.
-class Options {
-public:
-  Options(Json values, fs::path file) : values_(std::move(values)), file_(std::move(file)) {}
-
-  /// Null if the key is absent.
-  const Json &operator[](const char *key) const {
-    static const Json kAbsent;
-    const auto found = values_.find(key);
-    return found == values_.end() ? kAbsent : *found;
-  }
-
-  /// Fills in the keys that are absent. One that is null stays so, as in transformers.
-  void addDefaults(const char *json) {
-    const Json defaults = Json::parse(json);
-    values_.insert(defaults.begin(), defaults.end());
-  }
-
-  [[noreturn]] void refuse(const char *key, std::string_view problem) const {
-    rlx::fail("{} has \"{}\": {:.200}, {}", file_.string(), key, (*this)[key].dump(-1, ' ', true),
-              problem);
-  }
-
-  bool flag(const char *key) const {
-    const Json &value = (*this)[key];
-    if (!value.is_boolean() && !value.is_null())
-      refuse(key, "where true or false was expected");
-    return value == true;
-  }
-
-  std::string text(const char *key) const {
-    const Json &value = (*this)[key];
-    if (!value.is_string() && !value.is_null())
-      refuse(key, "where a string was expected");
-    return value.is_null() ? "" : value.get<std::string>();
-  }
-
-  /// `value` is that of `key`, or a part of it.
-  int integer(const char *key, const Json &value, int least, int most) const {
-    if (!value.is_number_integer() || value < least || value > most)
-      refuse(key, fmt::format("where a whole number from {} to {} was expected", least, most));
-    return value;
-  }
-  int integer(const char *key, int least, int most) const {
-    return integer(key, (*this)[key], least, most);
-  }
-
-  float number(const char *key, const Json &value) const {
-    if (!value.is_number() || !std::isfinite(value.get<float>()))
-      refuse(key, "where a number was expected");
-    return value;
-  }
-
-  std::array<float, 3> perChannel(const char *key) const {
-    const Json &value = (*this)[key];
-    if (value.is_array() && value.size() != 1 && value.size() != 3)
-      refuse(key, "where one number or three were expected");
-    std::array<float, 3> numbers;
-    for (size_t c = 0; c < 3; ++c)
-      numbers[c] = number(key, value.is_array() ? value[c % value.size()] : value);
-    return numbers;
-  }
-
-  int side(const char *key, const Json &value) const {
-    return integer(key, value, 1, ImageSettings::kMaxSide);
-  }
-
-  /// 224, [224, 224] or {"height": 224, "width": 224}.
-  ImageSize size(const char *key) const {
-    const Json &value = (*this)[key];
-    if (value.is_number())
-      return {side(key, value), side(key, value)};
-    if (value.is_array() && value.size() == 2)
-      return {side(key, value[0]), side(key, value[1])};
-    if (value.size() != 2 || !value.contains("height") || !value.contains("width"))
-      refuse(key, "which rlxc does not support. Give a height and a width.");
-    return {side(key, value["height"]), side(key, value["width"])};
-  }
-
-private:
-  Json values_;
-  fs::path file_;
-};
-
-std::optional<Options> readOptions(const fs::path &file) {
-  if (std::error_code ignored; !fs::exists(fs::symlink_status(file, ignored)))
-    return std::nullopt;
-  return Options(rlx::readJsonObject(file), file);
+std::array<float, 3> readPerChannel(const Settings &options, const char *key) {
+  const Json &value = options[key];
+  if (value.is_array() && value.size() != 1 && value.size() != 3)
+    options.failExpected(key, "one number or a list of three");
+  std::array<float, 3> numbers;
+  for (size_t c = 0; c < 3; ++c)
+    numbers[c] = options.numberIn(key, value.is_array() ? value[c % value.size()] : value);
+  return numbers;
 }
 
-/// transformers 5 writes a section of processor_config.json, and before that each had a file.
-std::optional<Options> findOptions(const fs::path &folder, const char *section,
-                                   std::initializer_list<const char *> files) {
-  const fs::path joint = folder / "processor_config.json";
-  if (const auto sections = readOptions(joint); sections && !(*sections)[section].is_null()) {
-    if (!(*sections)[section].is_object())
-      sections->refuse(section, "where an object was expected");
-    return Options((*sections)[section], joint);
-  }
-  for (const char *file : files)
-    if (auto options = readOptions(folder / file))
-      return options;
-  return std::nullopt;
+int readSide(const Settings &options, const char *key, const Json &value) {
+  return options.integerIn(key, value, 1, ImageSettings::kMaxSide);
 }
 
-const ProcessorClass *classOfModel(const Options &config) {
+/// 224, [224, 224] or {"height": 224, "width": 224}.
+ImageSize readSize(const Settings &options, const char *key) {
+  const Json &value = options[key];
+  const auto side = [&](const Json &part) { return readSide(options, key, part); };
+  if (value.is_number())
+    return {side(value), side(value)};
+  if (value.is_array() && value.size() == 2)
+    return {side(value[0]), side(value[1])};
+  if (value.size() != 2 || !value.contains("height") || !value.contains("width"))
+    options.refuse(key, "which rlxc does not support. Give a height and a width.");
+  return {side(value["height"]), side(value["width"])};
+}
+
+const ProcessorClass *classOfModel(const Settings &config) {
   const auto *found =
       std::ranges::find(kClasses, config.text("model_type"), &ProcessorClass::modelType);
   return found == std::end(kClasses) ? nullptr : found;
 }
 
 /// The class that `key` names, as in "ViT" + `suffix`, or else `fallback`.
-ProcessorClass namedClass(const Options &options, const char *key, std::string_view suffix,
+ProcessorClass namedClass(const Settings &options, const char *key, std::string_view suffix,
                           const ProcessorClass &fallback) {
   const std::string name = options.text(key);
   // The file of a model that also hears may describe only its audio.
@@ -191,24 +112,24 @@ ProcessorClass namedClass(const Options &options, const char *key, std::string_v
                                   fallback.name, suffix));
 }
 
-void readResize(const Options &options, ImageSettings &settings) {
+void readResize(const Settings &options, ImageSettings &settings) {
   const Json &size = options["size"];
   if (!options.flag("do_resize")) {
     settings.fit = Fit::Keep;
   } else if (size.size() == 1 && size.contains("shortest_edge")) {
     settings.fit = Fit::ShortestEdge;
-    settings.shortestEdge = options.side("size", size["shortest_edge"]);
+    settings.shortestEdge = readSide(options, "size", size["shortest_edge"]);
   } else if (size.is_number() && !options.flag("default_to_square")) {
     settings.fit = Fit::ShortestEdge;
-    settings.shortestEdge = options.side("size", size);
+    settings.shortestEdge = readSide(options, "size", size);
   } else {
-    settings.size = options.size("size");
+    settings.size = readSize(options, "size");
   }
 }
 
-void readTiles(const Options &options, ImageSettings &settings) {
+void readTiles(const Settings &options, ImageSettings &settings) {
   settings.fit = Fit::Tiles;
-  settings.size = options.size("size");
+  settings.size = readSize(options, "size");
   if (settings.size.height != settings.size.width)
     options.refuse("size", "but tiles must be square");
   settings.maxTiles = options.integer("max_patches", 1, ImageSettings::kMaxTiles);
@@ -216,7 +137,7 @@ void readTiles(const Options &options, ImageSettings &settings) {
   settings.bfloat16 = options.flag("do_rescale") && options.flag("do_normalize");
 }
 
-void readTokenBudget(const Options &options, ImageSettings &settings) {
+void readTokenBudget(const Settings &options, ImageSettings &settings) {
   settings.fit = Fit::TokenBudget;
   settings.tokenSide =
       options.integer("patch_size", 1, 256) * options.integer("pooling_kernel_size", 1, 16);
@@ -226,7 +147,7 @@ void readTokenBudget(const Options &options, ImageSettings &settings) {
     options.refuse("max_soft_tokens", "where 70, 140, 280, 560 or 1120 was expected");
 }
 
-ImageSettings readSettings(Options &options, const ProcessorClass &processor) {
+ImageSettings readSettings(Settings &options, const ProcessorClass &processor) {
   options.addDefaults(processor.defaults);
   options.addDefaults(kDefaults);
 
@@ -235,8 +156,8 @@ ImageSettings readSettings(Options &options, const ProcessorClass &processor) {
   case Steps::Plain:
     readResize(options, settings);
     if (options.flag("do_center_crop"))
-      settings.crop = options.size("crop_size");
-    if (options.flag("do_pad") && !options["pad_size"].is_null())
+      settings.crop = readSize(options, "crop_size");
+    if (options.flag("do_pad") && options.has("pad_size"))
       options.refuse("pad_size", "but rlxc does not support padding");
     break;
   case Steps::Gemma3:
@@ -259,17 +180,17 @@ ImageSettings readSettings(Options &options, const ProcessorClass &processor) {
   }
 
   if (options.flag("do_rescale"))
-    settings.scale = options.number("rescale_factor", options["rescale_factor"]);
+    settings.scale = options.number("rescale_factor");
   if (options.flag("do_normalize")) {
-    settings.mean = options.perChannel("image_mean");
-    settings.deviation = options.perChannel("image_std");
+    settings.mean = readPerChannel(options, "image_mean");
+    settings.deviation = readPerChannel(options, "image_std");
     if (std::ranges::count(settings.deviation, 0) > 0)
       options.refuse("image_std", "but it must not be zero");
   }
   return settings;
 }
 
-ImageSettings readImageSettings(Options options, const ProcessorClass &ofModel) {
+ImageSettings readImageSettings(Settings options, const ProcessorClass &ofModel) {
   const ProcessorClass processor =
       options["image_processor_type"].is_null()
           ? namedClass(options, "feature_extractor_type", "FeatureExtractor", ofModel)
@@ -277,35 +198,36 @@ ImageSettings readImageSettings(Options options, const ProcessorClass &ofModel) 
   return readSettings(options, processor);
 }
 
-ImageSettings readVideoSettings(Options options, const ProcessorClass &ofModel) {
+ImageSettings readVideoSettings(Settings options, const ProcessorClass &ofModel) {
   options.addDefaults(kVideoDefaults);
   ImageSettings settings =
       readSettings(options, namedClass(options, "video_processor_type", "VideoProcessor", ofModel));
-  if (options.flag("do_sample_frames")) {
-    if (!options["fps"].is_null())
-      options.refuse("fps", "but rlxc takes a fixed number of frames. Give num_frames instead.");
-    settings.frames = options.integer("num_frames", 1, kMaxFrames);
-  }
+  const char *fixedNumber = "but rlxc takes a fixed number of frames. Give num_frames instead.";
+  if (!options.flag("do_sample_frames"))
+    options.refuse("do_sample_frames", fixedNumber);
+  if (options.has("fps"))
+    options.refuse("fps", fixedNumber);
+  settings.frames = options.integer("num_frames", 1, rlx::Video::kMaxFrames);
   return settings;
 }
 
-bool isClassifier(const Options &config) {
+bool isClassifier(const Settings &config) {
   const Json &architectures = config["architectures"];
   if (architectures.empty())
-    return !config["id2label"].is_null();
+    return config.has("id2label");
   return architectures.dump().find("ForImageClassification") != std::string::npos;
 }
 
-std::string readLabels(const Options &config) {
+std::string readLabels(const Settings &config) {
   const Json &names = config["id2label"];
   if (!names.is_object() && !names.is_null())
-    config.refuse("id2label", "where an object was expected");
+    config.failExpected("id2label", "an object");
   Json labels = Json::array();
   const auto extendTo = [&](size_t count) {
     while (labels.size() < count)
       labels.push_back(fmt::format("LABEL_{}", labels.size()));
   };
-  if (!config["num_labels"].is_null())
+  if (config.has("num_labels"))
     extendTo(config.integer("num_labels", 0, kMaxLabels));
   else if (names.is_null())
     extendTo(2);
@@ -324,26 +246,31 @@ std::string readLabels(const Options &config) {
 } // namespace
 
 Assets readImageAssets(const fs::path &model) {
-  const std::optional<Options> config =
-      findGguf(model) ? std::nullopt : readOptions(model / "config.json");
-  const ProcessorClass *ofModel = config ? classOfModel(*config) : nullptr;
+  if (findGguf(model))
+    return {};
+  const Settings config = Settings::read(model / "config.json");
+  const ProcessorClass *ofModel = classOfModel(config);
   if (!ofModel)
     return {};
   // Only in Gemma 4 does a config without a vision_config mean a model without a tower.
   const bool isGemma4 = ofModel->steps == Steps::Gemma4;
-  if (isGemma4 && (*config)["vision_config"].is_null())
+  if (isGemma4 && !config.has("vision_config"))
     return {};
 
   Assets assets;
-  if (const auto options = findOptions(model, "image_processor", {"preprocessor_config.json"}))
+  if (const auto options =
+          Settings::ofProcessor(model, {"image_processor"}, {"preprocessor_config.json"}))
     assets[rlx::kImageSettingsAsset] = readImageSettings(*options, *ofModel).pack();
   if (isGemma4)
     if (const auto options =
-            findOptions(model, "video_processor",
-                        {"video_preprocessor_config.json", "preprocessor_config.json"}))
+            Settings::ofProcessor(model, {"video_processor"},
+                                  {"video_preprocessor_config.json", "preprocessor_config.json"}))
       assets[rlx::kVideoSettingsAsset] = readVideoSettings(*options, *ofModel).pack();
-  if (ofModel->steps == Steps::Plain && isClassifier(*config))
-    assets[rlx::kLabelsAsset] = readLabels(*config);
+  if (ofModel->steps == Steps::Plain && isClassifier(config)) {
+    assets[rlx::kLabelsAsset] = readLabels(config);
+    if (config.text("problem_type") == "multi_label_classification")
+      assets[rlx::kMultiLabelAsset] = "true";
+  }
   return assets;
 }
 

@@ -9,6 +9,9 @@ namespace rlx {
 
 /// Some frames of a video, in order, without its sound.
 struct Video {
+  /// The most that load() takes.
+  static constexpr int kMaxFrames = 1024;
+
   struct Frame {
     Image image;
     /// The time since the first frame.

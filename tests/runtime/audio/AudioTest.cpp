@@ -1,6 +1,5 @@
 #include "compiler/import/audio/AudioAssets.h"
 #include "runtime/audio/AudioRows.h"
-#include "runtime/video/VideoSampling.h"
 #include "tests/support/TempDir.h"
 
 #include <catch2/catch.hpp>
@@ -24,9 +23,6 @@ struct Folder : test::TempDir {
   AudioSettings audio() const {
     return AudioSettings::unpack(assets().at(kAudioSettingsAsset), "model");
   }
-  int frameCount() const {
-    return VideoSampling::unpack(assets().at(kVideoSamplingAsset), "model").frameCount;
-  }
 };
 
 } // namespace
@@ -44,6 +40,8 @@ TEST_CASE("a sound gives a row for each 40 ms") {
       {{161, 1, 1}, {640, 1, 1}, {641, 1, 2}, {800, 1, 2}, {801, 2, 2}, {480000, 750, 750}}));
   CHECK(audioRows(silence(length), mel, "a").count == melRows);
   CHECK(audioRows(silence(length), raw, "a").count == rawRows);
+  for (const AudioSettings &settings : {mel, raw})
+    CHECK(audioRows(silence(161), settings, "a").width == size_t(rowWidth(settings)));
 }
 
 TEST_CASE("a sound that the model cannot take is refused") {
@@ -63,17 +61,13 @@ TEST_CASE("a sound that the model cannot take is refused") {
 TEST_CASE("the processor's own file wins over the older ones, and those over the defaults") {
   const Folder folder;
   CHECK(folder.audio().pack() == AudioSettings{.mels = 128}.pack());
-  CHECK(folder.frameCount() == 32);
 
   folder.write("preprocessor_config.json", R"({"feature_size": 2, "per_bin_mean": [[[1, 2]]]})");
-  folder.write("video_preprocessor_config.json", R"({"num_frames": 8, "fps": null})");
   CHECK(folder.audio().means == std::vector<double>{1, 2});
-  CHECK(folder.frameCount() == 8);
 
   folder.write("processor_config.json", R"({"audio_seq_length": 100,
-    "feature_extractor": {"feature_size": 64, "dither": 0.0}, "video_processor": {"num_frames": 4}})");
+    "feature_extractor": {"feature_size": 64, "dither": 0.0}})");
   CHECK(folder.audio().pack() == AudioSettings{.maxSamples = 64000, .mels = 64}.pack());
-  CHECK(folder.frameCount() == 4);
 }
 
 TEST_CASE("a model has no asset for a medium that it does not take") {
@@ -82,24 +76,20 @@ TEST_CASE("a model has no asset for a medium that it does not take") {
   folder.write("config.json",
                R"({"model_type": "gemma4", "audio_config": null, "vision_config": {}})");
   CHECK_FALSE(folder.assets().contains(kAudioSettingsAsset));
-  CHECK(folder.frameCount() == 32);
   CHECK(rlxc::readAudioAssets(folder.write("model.gguf", "GGUF")).empty());
 }
 
 TEST_CASE("options that are wrong or not supported are named") {
   const auto [options, message] = GENERATE(table<std::string, std::string>(
-      {{R"("dither": 0.01)", "\"dither\" must be 0"},
+      {{R"("dither": 0.01)", "\"dither\": 0.01, but rlxc supports only 0"},
        {R"("preemphasis": 0.97)", "\"preemphasis\""},
        {R"("padding_side": "left")", "\"padding_side\""},
        {R"("feature_extractor_type": "WhisperFeatureExtractor")", "\"feature_extractor_type\""},
-       {R"("frame_length": 512)", "\"frame_length\" must be 320"},
+       {R"("frame_length": 512)", "\"frame_length\": 512, but 320"},
        {R"("feature_size": "many")", "\"feature_size\""},
        {R"("per_bin_mean": [1, "2"])", "\"per_bin_mean\""},
        {R"("per_bin_stddev": [1, 2])", "128 mel bands, but 2"},
-       {R"("hop_length_ms": 0)", "step between audio frames"},
-       {R"("fps": 1)", "\"fps\""},
-       {R"("do_sample_frames": false)", "\"do_sample_frames\""},
-       {R"("num_frames": 0)", "\"num_frames\""}}));
+       {R"("hop_length_ms": 0)", "step between audio frames"}}));
   const Folder folder;
   folder.write("preprocessor_config.json", "{" + options + "}");
   CHECK_THROWS_WITH(folder.assets(), Contains("preprocessor_config.json") && Contains(message));
@@ -109,5 +99,4 @@ TEST_CASE("damaged settings in a plan are refused") {
   CHECK_THROWS_WITH(AudioSettings::unpack("{}", "m.rlx"), Contains("of m.rlx are damaged"));
   CHECK_THROWS_WITH(AudioSettings::unpack(AudioSettings{.mels = 8, .fftLength = 64}.pack(), "m"),
                     Contains("length of the FFT"));
-  CHECK_THROWS_WITH(VideoSampling::unpack("[]", "m.rlx"), Contains("of m.rlx is damaged"));
 }

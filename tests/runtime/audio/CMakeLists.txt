@@ -1,4 +1,4 @@
-rlx_test(audio-test SOURCES AudioTest.cpp LINK rlx_audio rlx_video rlxc_audio_assets)
+rlx_test(audio-test SOURCES AudioTest.cpp LINK rlx_audio rlxc_audio_assets)
 
 add_executable(media-driver MediaDriver.cpp)
 target_link_libraries(media-driver PRIVATE rlx_audio rlx_video rlxc_audio_assets)

@@ -83,9 +83,14 @@ TEST_CASE("processor_config.json counts before the separate files") {
   CHECK(settingsIn(files, rlx::kVideoSettingsAsset).frames == 8);
 
   files["processor_config.json"] = R"({"image_processor": {"max_soft_tokens": 560},
-                                       "video_processor": {"do_sample_frames": false}})";
+                                       "video_processor": {"num_frames": 4}})";
   CHECK(settingsIn(files).tokens == 560);
-  CHECK(settingsIn(files, rlx::kVideoSettingsAsset).frames == 0);
+  CHECK(settingsIn(files, rlx::kVideoSettingsAsset).frames == 4);
+
+  files["processor_config.json"] = R"({"video_processor": {"do_sample_frames": false}})";
+  CHECK_THROWS_WITH(assetsOf(files), Contains("has \"do_sample_frames\": false"));
+  files["processor_config.json"] = R"({"video_processor": {"num_frames": 1025}})";
+  CHECK_THROWS_WITH(assetsOf(files), Contains("from 1 to 1024"));
 
   files["processor_config.json"] = R"({"video_processor": {"fps": 2, "num_frames": null}})";
   CHECK_THROWS_WITH(assetsOf(files), Contains("processor_config.json has \"fps\": 2"));
