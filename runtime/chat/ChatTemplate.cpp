@@ -2,6 +2,7 @@
 
 #include "rlx/Chat.h"
 #include "runtime/chat/jinja/Evaluator.h"
+#include "runtime/media/Kinds.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 #include "runtime/text/Utf8.h"
@@ -41,10 +42,40 @@ Value quote(const OrderedJson &json) {
   return dict;
 }
 
-Value quoteMessages(const OrderedJson &messages) {
+/// The kind of medium that a content part stands for, by transformers' names and OpenAI's.
+std::optional<MediaKind> kindOf(const OrderedJson &part) {
+  constexpr std::pair<const char *, MediaKind> kTypes[] = {{"image", MediaKind::Image},
+                                                           {"image_url", MediaKind::Image},
+                                                           {"audio", MediaKind::Audio},
+                                                           {"input_audio", MediaKind::Audio},
+                                                           {"video", MediaKind::Video}};
+  for (const auto &[type, kind] : kTypes)
+    if (part.contains("type") && part["type"] == type)
+      return kind;
+  return std::nullopt;
+}
+
+bool hasParts(const OrderedJson &message) {
+  return message.contains("content") && message["content"].is_array();
+}
+
+Text joinParts(const OrderedJson &parts, const std::map<MediaKind, std::string> &markers) {
+  Text text;
+  for (const OrderedJson &part : parts)
+    if (const std::optional<MediaKind> kind = kindOf(part); kind && markers.contains(*kind))
+      text.append(markers.at(*kind));
+    else if (part.contains("text") && part["text"].is_string())
+      text.append(part["text"].get_ref<const std::string &>(), true);
+  return text;
+}
+
+Value quoteMessages(const OrderedJson &messages, const std::map<MediaKind, std::string> &markers) {
   const Value list = quote(messages);
+  auto source = messages.begin();
   for (const Value &message : list.items()) {
     Dict fields = *message.as<Dict>();
+    if (const OrderedJson &json = *source++; !markers.empty() && hasParts(json))
+      fields.set(Text("content"), joinParts(json["content"], markers));
     const std::string_view role = fields.find("role")->text().view();
     if (std::ranges::find(kOrdinaryRoles, role) != std::end(kOrdinaryRoles))
       fields.set(Text("role"), Text(role));
@@ -85,7 +116,7 @@ MarkedText ChatTemplate::render(std::string_view requestText, std::string_view n
   int line = 0;
   try {
     Dict variables;
-    variables.set(Text("messages"), quoteMessages(request.messages));
+    variables.set(Text("messages"), quoteMessages(request.messages, inlineMarkers));
     variables.set(Text("tools"), quote(request.tools));
     variables.set(Text("documents"), None{});
     variables.set(Text("add_generation_prompt"), true);
@@ -108,17 +139,48 @@ MarkedText ChatTemplate::render(std::string_view requestText, std::string_view n
   }
 }
 
-std::string chatRequest(std::span<const Message> messages, bool addGenerationPrompt) {
+std::string chatRequest(std::span<const Message> messages, bool addGenerationPrompt,
+                        std::optional<bool> thinking) {
   OrderedJson request;
-  for (const auto &[role, content] : messages) {
-    if (findInvalidUtf8(role) != std::string_view::npos)
+  for (const Message &message : messages) {
+    if (findInvalidUtf8(message.role) != std::string_view::npos)
       fail("a message's role is not valid UTF-8");
-    if (const size_t at = findInvalidUtf8(content); at != std::string_view::npos)
-      fail("a message is not valid UTF-8 at byte {}", at);
-    request["messages"].push_back({{"role", role}, {"content", content}});
+    for (const std::string *text : {&message.content, &message.thinking})
+      if (const size_t at = findInvalidUtf8(*text); at != std::string_view::npos)
+        fail("a message is not valid UTF-8 at byte {}", at);
+    OrderedJson parts;
+    for (const Medium &medium : message.media)
+      parts.push_back({{"type", nameOf(medium.kind())}});
+    if (parts.empty())
+      parts = message.content;
+    else if (!message.content.empty())
+      parts.push_back({{"type", "text"}, {"text", message.content}});
+    request["messages"].push_back({{"role", message.role}, {"content", parts}});
+    if (!message.thinking.empty())
+      request["messages"].back()["reasoning_content"] = message.thinking;
   }
   request["chat_template_kwargs"]["add_generation_prompt"] = addGenerationPrompt;
+  if (thinking)
+    request["chat_template_kwargs"]["enable_thinking"] = *thinking;
   return request.dump();
+}
+
+MediaRequest::MediaRequest(std::string_view requestText, std::string_view name) {
+  Request request(requestText, name);
+  for (OrderedJson &message : request.messages) {
+    if (!hasParts(message))
+      continue;
+    for (OrderedJson &part : message["content"])
+      if (const std::optional<MediaKind> kind = kindOf(part))
+        part = {{"type", nameOf(kinds.emplace_back(*kind))}};
+      else if (part.contains("type") && !part.contains("text"))
+        fail("{} has a content part of the type {:.50}, which is not text, image, audio or video",
+             name, part["type"].dump(-1, ' ', true));
+  }
+  json = OrderedJson{{"messages", std::move(request.messages)},
+                     {"tools", std::move(request.tools)},
+                     {"chat_template_kwargs", std::move(request.kwargs)}}
+             .dump();
 }
 
 } // namespace rlx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "rlx/Media.h"
 #include "runtime/text/MarkedText.h"
 
 #include <map>
@@ -19,6 +20,9 @@ struct ChatTemplate {
   std::string toolSource;
   /// Variables such as bos_token.
   std::map<std::string, std::string> specialTokens;
+  /// Only for a model that takes media and a template that does not: it then gets a message's parts
+  /// as one string, with these markers for the media.
+  std::map<MediaKind, std::string> inlineMarkers;
 
   /// `request` is JSON as rlx/TextCodec.h describes it, and errors in it call it by `name`.
   /// Any number of threads may render at once.
@@ -26,6 +30,16 @@ struct ChatTemplate {
 };
 
 /// The request that holds these messages. Text that is not UTF-8 is an error.
-std::string chatRequest(std::span<const Message> messages, bool addGenerationPrompt = true);
+std::string chatRequest(std::span<const Message> messages, bool addGenerationPrompt = true,
+                        std::optional<bool> thinking = {});
+
+/// A request as transformers' processors pass it on, and the kinds of its media in order.
+struct MediaRequest {
+  /// A part that stands for a medium keeps only its type: "image", "audio" or "video".
+  MediaRequest(std::string_view request, std::string_view name);
+
+  std::string json;
+  std::vector<MediaKind> kinds;
+};
 
 } // namespace rlx

@@ -19,6 +19,8 @@ struct TextCodec::State {
 
   /// Puts the BOS in front if the model wants one and it is not there yet.
   std::vector<Token> asPrompt(std::vector<Token> tokens) const;
+  /// The same for text, whose markers become the placeholders of `media`.
+  std::vector<Token> asPrompt(const MarkedText &text, std::span<const Medium> media) const;
 
   std::string name;
   std::shared_ptr<const void> owner;

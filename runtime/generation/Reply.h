@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rlx/Session.h"
+#include "runtime/generation/Thinking.h"
 #include "runtime/text/TextStream.h"
 
 #include <optional>
@@ -13,8 +14,9 @@ namespace rlx {
 class Reply {
 public:
   /// Without a `stream` there is no text. `room` is how many tokens the context has left.
-  Reply(std::optional<TextStream> stream, const std::set<Token> &stopTokens, size_t room,
-        const TextCallback &onText, const GenerateOptions &options);
+  Reply(std::optional<TextStream> stream, std::optional<ThinkingFilter> thinking,
+        const std::set<Token> &stopTokens, size_t room, const TextCallback &onText,
+        const GenerateOptions &options);
 
   /// How many more tokens it may take; 0 once it is over.
   size_t room() const { return reason_ ? 0 : limit_ - result_.tokens.size(); }
@@ -26,11 +28,14 @@ public:
 
 private:
   void emit(std::string_view piece);
+  void emitThinking(std::string_view piece);
 
   std::optional<TextStream> stream_;
+  std::optional<ThinkingFilter> thinking_;
   StopFilter stopStrings_;
   const std::set<Token> *stopTokens_;
   const TextCallback &onText_;
+  const TextCallback &onThinking_;
   size_t limit_;
   std::optional<FinishReason> reason_;
   Generation result_;

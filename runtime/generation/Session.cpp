@@ -4,6 +4,7 @@
 #include "runtime/generation/CodecState.h"
 #include "runtime/generation/Denoiser.h"
 #include "runtime/generation/Drafter.h"
+#include "runtime/generation/PromptFeeder.h"
 #include "runtime/generation/Reply.h"
 #include "runtime/sampling/Sampler.h"
 #include "runtime/support/Fail.h"
@@ -21,33 +22,18 @@ double secondsBetween(Clock::time_point from, Clock::time_point to) {
   return std::chrono::duration<double>(to - from).count();
 }
 
-void checkPrompt(std::span<const Token> prompt, const PlanInfo &info) {
-  if (prompt.empty())
-    fail("the prompt is empty, and the model needs at least one token to continue");
-  if (prompt.size() > static_cast<size_t>(info.context))
-    fail("the prompt has {} tokens, but the context holds at most {}. Shorten it.", prompt.size(),
-         info.context);
-  for (const Token token : prompt)
-    if (token < 0 || token >= info.vocabularySize)
-      fail("the prompt has the token id {}, but the model's ids go from 0 to {}", token,
-           info.vocabularySize - 1);
-}
-
-/// Keeps what the sequence shares with the prompt, but for the last token, whose logits are needed.
-size_t rewindToCommonPrefix(Sequence &sequence, std::span<const Token> prompt) {
-  const size_t common = std::ranges::mismatch(prompt, sequence.tokens()).in1 - prompt.begin();
-  return sequence.rewind(std::min(common, prompt.size() - 1));
-}
-
-/// Leaves the logits that follow `tokens`, unless the reply is cancelled between two steps.
-void prefill(Sequence &sequence, std::span<const Token> tokens, std::span<float> logits,
+/// Leaves the logits that follow the prompt, unless the reply is cancelled between two steps.
+void prefill(Sequence &sequence, PromptFeeder &feeder, std::span<float> logits,
              const Sampler &sampler, Reply &reply) {
-  for (; std::ssize(tokens) > abi::kStepRows; tokens = tokens.subspan(abi::kStepRows)) {
-    sequence.append(tokens.first(abi::kStepRows));
+  size_t count = feeder.chunkAt(sequence.size(), abi::kStepRows);
+  for (; sequence.size() + count < feeder.tokens().size();
+       count = feeder.chunkAt(sequence.size(), abi::kStepRows)) {
+    feeder.feed(sequence, count);
     if (!reply.poll())
       return;
   }
-  sequence.append(tokens, logits, sampler.shortlist());
+  const Shortlist &shortlist = sampler.shortlist();
+  feeder.feed(sequence, count, logits, &shortlist);
   // The next turn starts from about here if the template rewrites this reply.
   sequence.keepReturnPoint();
 }
@@ -85,17 +71,17 @@ DraftCounts decode(Sequence &sequence, std::span<float> logits, size_t width, Sa
   return counts;
 }
 
-Generation writeInOrder(Sequence &sequence, std::span<const Token> prompt, size_t width,
-                        Sampler sampler, Reply reply, bool speculate) {
-  Drafter drafter(prompt, reply.room());
+Generation writeInOrder(Sequence &sequence, PromptFeeder &feeder, size_t width, Sampler sampler,
+                        Reply reply, bool speculate) {
+  Drafter drafter(feeder.tokens(), reply.room());
   const size_t rows = speculate ? Drafter::kMostRows : 1;
   // Not filled, so the rows for drafts take no time or memory until there is one.
   const auto memory = std::make_unique_for_overwrite<float[]>(rows * width);
   const std::span logits(memory.get(), rows * width);
 
   const Clock::time_point start = Clock::now();
-  const size_t cached = rewindToCommonPrefix(sequence, prompt);
-  prefill(sequence, prompt.subspan(cached), logits.first(width), sampler, reply);
+  const size_t cached = sequence.size();
+  prefill(sequence, feeder, logits.first(width), sampler, reply);
   const Clock::time_point prefilled = Clock::now();
   const DraftCounts counts = decode(sequence, logits, width, sampler, drafter, reply);
 
@@ -103,7 +89,9 @@ Generation writeInOrder(Sequence &sequence, std::span<const Token> prompt, size_
   result.cachedTokens = cached;
   result.draftedTokens = counts.drafted;
   result.acceptedTokens = counts.accepted;
-  result.promptSeconds = secondsBetween(start, prefilled);
+  result.towerRuns = feeder.towerRuns();
+  result.towerSeconds = feeder.towerSeconds();
+  result.promptSeconds = secondsBetween(start, prefilled) - result.towerSeconds;
   result.decodeSeconds = secondsBetween(prefilled, Clock::now());
   return result;
 }
@@ -138,45 +126,48 @@ Generation writeInBlocks(Denoiser &denoiser, size_t cached, Reply reply,
 
 Generation Session::generate(std::string_view prompt, const TextCallback &onText,
                              const GenerateOptions &options) {
-  const TextCodec::State &codec = *model_.codec().state_;
-  return generate(codec.asPrompt(codec.requireTokenizer().encode(prompt)), onText, options);
+  return generate(model_.rawPrompt(prompt), onText, options);
 }
 
 Generation Session::generate(std::span<const Token> prompt, const TextCallback &onText,
                              const GenerateOptions &options) {
-  return run(prompt, onText, options, /*newText=*/false);
+  return generate(Prompt{{prompt.begin(), prompt.end()}}, onText, options);
 }
 
-Generation Session::run(std::span<const Token> prompt, const TextCallback &onText,
-                        const GenerateOptions &options, bool newText) {
+Generation Session::generate(const Prompt &prompt, const TextCallback &onText,
+                             const GenerateOptions &options) {
   const PlanInfo &info = model_.plan().info();
   const TextCodec::State &codec = *model_.codec().state_;
-  checkPrompt(prompt, info);
+  PromptFeeder feeder(model_, prompt.tokens, prompt.media);
 
   int tokenLimit = info.vocabularySize;
   std::optional<TextStream> stream;
+  std::optional<ThinkingFilter> thinking;
   if (codec.tokenizer || !options.stopStrings.empty()) {
-    stream.emplace(codec.requireTokenizer(), DecodeOptions{.continuation = !newText});
+    stream.emplace(codec.requireTokenizer(), DecodeOptions{.continuation = !prompt.isChat});
     tokenLimit = std::min(tokenLimit, codec.tokenizer->size());
+    if (prompt.isChat && codec.settings.thinking)
+      thinking.emplace(*codec.settings.thinking, *codec.tokenizer, prompt.tokens);
   }
   const SamplingOptions &sampling = options.sampling ? *options.sampling : codec.settings.sampling;
-  Reply reply(std::move(stream), codec.settings.stopTokens, info.context - prompt.size(), onText,
-              options);
+  Reply reply(std::move(stream), std::move(thinking), codec.settings.stopTokens,
+              info.context - prompt.tokens.size(), onText, options);
   Generation result;
   if (!info.diffusion) {
     if (options.diffusion)
       fail("diffusion options were given, but {} is not a diffusion model", codec.name);
-    result =
-        writeInOrder(sequence_, prompt, info.vocabularySize, Sampler(sampling, tokenLimit, prompt),
-                     std::move(reply), options.speculate);
+    Sampler sampler(sampling, tokenLimit, prompt.tokens);
+    feeder.resume(sequence_, mediaHashes_);
+    result = writeInOrder(sequence_, feeder, info.vocabularySize, std::move(sampler),
+                          std::move(reply), options.speculate);
   } else {
     const DiffusionOptions diffusion = options.diffusion.value_or(DiffusionOptions());
     if (std::exchange(blockLength_, diffusion.blockLength) != diffusion.blockLength)
       sequence_.rewind(0);
-    Denoiser denoiser(model_, sequence_, prompt, diffusion, sampling, tokenLimit);
+    Denoiser denoiser(model_, sequence_, prompt.tokens, diffusion, sampling, tokenLimit);
     result = writeInBlocks(denoiser, sequence_.size(), std::move(reply), options);
   }
-  result.promptTokens = prompt.size();
+  result.promptTokens = prompt.tokens.size();
   return result;
 }
 

@@ -40,6 +40,12 @@ std::vector<Token> TextCodec::State::asPrompt(std::vector<Token> tokens) const {
   return tokens;
 }
 
+std::vector<Token> TextCodec::State::asPrompt(const MarkedText &text,
+                                              std::span<const Medium> media) const {
+  const Tokenizer &required = requireTokenizer();
+  return asPrompt(required.encode(expandMarkers(text, media, settings.media, required, name)));
+}
+
 TextCodec TextCodec::read(const std::filesystem::path &plan) {
   const auto file = std::make_shared<const PlanFile>(plan);
   const auto asset = [&](std::string_view name) {
@@ -68,6 +74,10 @@ std::string TextCodec::decode(std::span<const Token> tokens) const {
 }
 
 bool TextCodec::hasChatTemplate() const { return !state_->settings.chatTemplate.source.empty(); }
+
+bool TextCodec::hasThinkingSwitch() const {
+  return state_->settings.chatTemplate.source.find("enable_thinking") != std::string::npos;
+}
 
 std::string TextCodec::renderChat(std::string_view request, std::string_view name) const {
   return state_->requireChatTemplate().render(request, name).text;

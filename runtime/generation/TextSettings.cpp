@@ -6,6 +6,10 @@
 #include <cmath>
 
 namespace rlx {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Markers, marker, begin, placeholder, end, padding)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ThinkingMarkers, open, close, label)
+
 namespace {
 
 template <class Settings, class Visit> void forEachField(Settings &settings, Visit visit) {
@@ -30,6 +34,12 @@ std::string TextSettings::pack() const {
     json["banned_tokens"].push_back(token);
   if (maskToken)
     json["mask_token"] = *maskToken;
+  if (!media.empty()) {
+    json["media"] = media;
+    json["inline_markers"] = chatTemplate.inlineMarkers;
+  }
+  if (thinking)
+    json["thinking"] = *thinking;
   return json.dump();
 }
 
@@ -44,6 +54,12 @@ TextSettings TextSettings::unpack(std::string_view bytes, std::string_view name)
       settings.sampling.logitBias[token.get<Token>()] = -INFINITY;
     if (json.contains("mask_token"))
       settings.maskToken = json["mask_token"].get<Token>();
+    if (json.contains("media")) {
+      json["media"].get_to(settings.media);
+      json.at("inline_markers").get_to(settings.chatTemplate.inlineMarkers);
+    }
+    if (json.contains("thinking"))
+      settings.thinking = json["thinking"].get<ThinkingMarkers>();
   } catch (const Json::exception &error) {
     fail("the text settings of {} are damaged ({}). Compile it again.", name, error.what());
   }

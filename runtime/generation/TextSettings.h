@@ -2,6 +2,8 @@
 
 #include "rlx/Sampling.h"
 #include "runtime/chat/ChatTemplate.h"
+#include "runtime/generation/Thinking.h"
+#include "runtime/media/Markers.h"
 
 #include <set>
 #include <string>
@@ -22,6 +24,8 @@ struct TextSettings {
   std::set<Token> stopTokens;
   /// Only a diffusion model has one.
   std::optional<Token> maskToken;
+  MediaMarkers media;
+  std::optional<ThinkingMarkers> thinking;
   /// The stages that a checkpoint can set. Its logit bias only bans tokens.
   SamplingOptions sampling{.temperature = 0};
 

@@ -1,5 +1,6 @@
 #include "rlx/Session.h"
 #include "runtime/generation/Denoiser.h"
+#include "runtime/media/Kinds.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/Json.h"
 #include "tools/cli/Commands.h"
@@ -27,7 +28,15 @@ struct Samples {
   }
 };
 
-/// Each measurement starts with a run that is thrown away, which brings the weights into memory.
+/// Starts with a run that is thrown away, which brings the weights into memory.
+Samples sample(int runs, const std::function<double()> &measure) {
+  measure();
+  Samples samples;
+  for (int i = 0; i < runs; ++i)
+    samples.values.push_back(measure());
+  return samples;
+}
+
 class Benchmark {
 public:
   Benchmark(const rlx::Model &model, const Workload &workload, const BenchArguments &arguments)
@@ -71,8 +80,10 @@ public:
 
   /// Tokens a second as `run` makes them: sampled, and turned into text.
   Samples generate(bool speculate) {
-    const std::vector<rlx::Token> prompt = RandomTokens(model_.plan())(
+    std::vector<rlx::Token> prompt = RandomTokens(model_.plan())(
         inWholeBlocks(std::max(workload_.depth, 1), feeder_.blockLength()));
+    for (const rlx::MediaKind kind : rlx::kMediaKinds) // A placeholder would need a medium.
+      std::ranges::replace(prompt, model_.placeholder(kind).value_or(0), 0);
     rlx::Session session(model_);
     // Without diffusion the first token comes from the prompt's logits, and takes no step.
     const size_t untimed = diffusion_ ? 0 : 1;
@@ -123,11 +134,7 @@ public:
 
 private:
   Samples repeat(const std::function<double()> &measure) const {
-    measure();
-    Samples samples;
-    for (int i = 0; i < workload_.repeat; ++i)
-      samples.values.push_back(measure());
-    return samples;
+    return sample(workload_.repeat, measure);
   }
 
   const rlx::Model &model_;
@@ -211,26 +218,54 @@ void measureInBlocks(Benchmark &benchmark, size_t blockLength, const Workload &w
                           blockLength, 1e3 * stepping, 1e3 * sampling));
 }
 
+rlx::OrderedJson describe(const rlx::Plan &plan) {
+  return {{"architecture", plan.info().architecture},
+          {"precision", plan.info().precision},
+          {"target", plan.variant().target},
+          {"threads", plan.threads()}};
+}
+
+void benchEncoder(const rlx::Plan &plan, const BenchArguments &arguments) {
+  const Workload &workload = arguments.workload;
+  const RandomBatch batch(plan, workload.batch);
+  const Samples rates =
+      sample(workload.repeat, [&] { return workload.batch / secondsFor([&] { batch.encode(); }); });
+  rlx::OrderedJson json = describe(plan);
+  json.update({{"batch", workload.batch},
+               {"height", batch.height()},
+               {"width", batch.width()},
+               {"repeat", workload.repeat},
+               {fmt::format("{}_per_second", batch.unit()), rates.mean()},
+               {"samples", rates.values}});
+  if (arguments.json)
+    return print(json.dump(2) + '\n');
+  print(fmt::format("{} at {} for {}; threads: {}; input: {} x {}\n", plan.info().architecture,
+                    plan.info().precision, plan.variant().target, plan.threads(), batch.width(),
+                    batch.height()));
+  print(fmt::format("batch of {}: {:.2f} ± {:.2f} {} a second, {:.1f} ms a batch\n", workload.batch,
+                    rates.mean(), rates.deviation(), batch.unit(),
+                    1e3 * workload.batch / rates.mean()));
+}
+
 } // namespace
 
 void benchCommand(const BenchArguments &arguments) {
   if (arguments.workload.prefill == 0 && arguments.workload.decode == 0)
     throw UsageError("with --prefill 0 and --decode 0 there is nothing to measure");
   const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
-  const rlx::Plan &plan = model.plan();
+  const rlx::Plan plan = measuredPart(model.plan(), arguments.workload, arguments.plan);
+  arguments.kinds.check(plan);
+  if (plan.info().encoder)
+    return benchEncoder(plan, arguments);
   const size_t blockLength = arguments.diffusion.blockLengthFor(plan);
   const Workload workload = fitted(arguments.workload, plan, blockLength);
   Benchmark benchmark(model, workload, arguments);
 
-  Report report{arguments.json,
-                {{"architecture", plan.info().architecture},
-                 {"precision", plan.info().precision},
-                 {"target", plan.variant().target},
-                 {"threads", plan.threads()},
-                 {"prefill_tokens", workload.prefill},
-                 {"decode_tokens", workload.decode},
-                 {"depth", workload.depth},
-                 {"repeat", workload.repeat}}};
+  Report report{arguments.json, describe(plan)};
+  report.json.update({{"prefill_tokens", workload.prefill},
+                      {"decode_tokens", workload.decode},
+                      {"depth", workload.depth},
+                      {"repeat", workload.repeat}});
   report.show(fmt::format("{} at {} for {}; threads: {}; decode depth: {}",
                           plan.info().architecture, plan.info().precision, plan.variant().target,
                           plan.threads(), workload.depth));

@@ -2,6 +2,7 @@
 
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
+#include "tools/cli/MediaFiles.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -16,6 +17,9 @@ namespace rlxc::cli {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxBatch = 1024;
+/// The group of the flags that only an encoder takes.
+constexpr const char *kEncoders = "Encoders";
 
 template <class T> bool parseNumber(std::string_view text, T &value) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -134,6 +138,47 @@ void addDiffusion(CLI::App &command, DiffusionFlags &flags) {
     });
 }
 
+void addMedia(CLI::App &command, MediaFlags &flags) {
+  const char *group = "Media (in the order given; each flag may be repeated)";
+  for (const MediaFlag &flag : kMediaFlags)
+    command.add_option(flag.name, CLI::callback_t([](const auto &) { return true; }), flag.help)
+        ->type_name("FILE...")
+        ->take_all()
+        ->group(group);
+  addCount(command, "--image-tokens", flags.imageTokens, 1,
+           "Gemma 4's budget for an image: 70, 140, 280, 560 or 1120. Default: the checkpoint's")
+      ->group(group);
+  addReal(command, "--frame-rate", flags.frameRate,
+          "Frames a second, which gives those of --video-frame their times. Default: 24")
+      ->needs("--video-frame")
+      ->group(group);
+}
+
+std::vector<MediaFlags::File> givenFiles(const CLI::App &command) {
+  std::vector<MediaFlags::File> files;
+  std::map<const CLI::Option *, size_t> taken;
+  for (const CLI::Option *option : command.parse_order())
+    for (const MediaFlag &flag : kMediaFlags)
+      if (option->get_name() == flag.name)
+        files.push_back({flag.kind, flag.isFrame, option->results().at(taken[option]++)});
+  return files;
+}
+
+KindFlags givenKinds(const CLI::App &command) {
+  constexpr std::string_view kForBoth[] = {
+      "MODEL",  "PLAN",     "--audio", "--chunk",     "--image",  "--image-tokens", "--input",
+      "--json", "--output", "--part",  "--precision", "--repeat", "--threads",      "--trace"};
+  KindFlags kinds;
+  for (const CLI::Option *option : command.parse_order())
+    if (option->get_group() == kEncoders)
+      kinds.forEncoders = option->get_name();
+    else if (std::ranges::count(kForBoth, option->get_name()) == 0)
+      kinds.forText = option->get_positional()
+                          ? fmt::format("a prompt ('{}')", option->results()[0])
+                          : option->get_name();
+  return kinds;
+}
+
 void addPlan(CLI::App &command, std::string &plan) {
   addText(command, "PLAN", "", plan, "A plan from `rlxc compile`")->required();
 }
@@ -205,13 +250,15 @@ void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &too
 }
 
 void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) {
-  CLI::App &command = *app.add_subcommand("run", "Answer a prompt, or chat");
+  CLI::App &command = *app.add_subcommand("run", "Answer a prompt, chat, or encode files");
   addPlanOrModel(command, arguments.model, toolchain);
   addText(command, "PROMPT", "", arguments.prompt,
           "Without it: what is piped in, or on a terminal a chat");
   CLI::Option *raw =
       command.add_flag("--raw", arguments.raw, "Continue the prompt, with no chat template");
   addText(command, "--system", "TEXT", arguments.system, "A system message")->excludes(raw);
+  command.add_flag("--think", arguments.think, "Let the model think first, on standard error")
+      ->excludes(raw);
   addCount(command, "--max-tokens", arguments.maxTokens, 0,
            "The longest reply. Default: until the model stops or the context is full");
   auto addStop = [&arguments](const std::string &text) {
@@ -223,6 +270,19 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
   command.add_flag("--no-speculation", arguments.noSpeculation,
                    "Take one token a step, even where text repeats. The reply is the same");
   command.add_flag("--stats", arguments.stats, "Report token counts and speeds after a reply");
+  addMedia(command, arguments.media);
+  CLI::Option *output = addText(command, "-o,--output", "FILE", arguments.output,
+                                "Save the features as safetensors, instead of printing them");
+  for (CLI::Option *option : {
+           output,
+           addCount(command, "--top", arguments.top, 1,
+                    "A classifier's labels to print. Default: 5")
+               ->excludes(output),
+           command
+               .add_flag("--json", arguments.json, "Print labels as a line of JSON for each file")
+               ->excludes(output),
+       })
+    option->group(kEncoders);
   addLoading(command, arguments.load);
   addDiffusion(command, arguments.diffusion);
   if (toolchain) {
@@ -230,24 +290,33 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
     command.footer("A folder, GGUF file or hub id is compiled once, into ~/.cache/rlxc.");
   }
   addSampling(command, arguments.sampling);
-  command.callback([&arguments, toolchain] { runCommand(arguments, toolchain); });
+  command.callback([&arguments, &command, toolchain] {
+    arguments.media.files = givenFiles(command);
+    arguments.kinds = givenKinds(command);
+    runCommand(arguments, toolchain);
+  });
 }
 
 void addEval(CLI::App &app, EvalArguments &arguments) {
   CLI::App &command = *app.add_subcommand("eval", "Run tensors through a plan, with no tokenizer");
   addPlan(command, arguments.plan);
   addText(command, "-i,--input", "FILE", arguments.input,
-          "Safetensors with input_ids, I32 or I64 [T]")
-      ->required();
+          "Safetensors with input_ids, I32 or I64 [T], or an encoder's pixel_values");
   addText(command, "-o,--output", "FILE", arguments.output,
-          "Safetensors to write, with logits, F32 [T, vocabulary]")
+          "Safetensors to write, with logits, F32 [T, vocabulary], or an encoder's features")
       ->required();
-  addCount(command, "--chunk", arguments.chunk, 1, "Feed at most N tokens at a time");
+  addCount(command, "--chunk", arguments.chunk, 1,
+           "Feed at most N tokens at a time, or one whole image");
   addCount(command, "--generate", arguments.generate, 0,
            "Write tokens, I32 [N], instead: greedy, and not stopping at the end of text");
+  addMedia(command, arguments.media);
   addLoading(command, arguments.load);
   addDiffusion(command, arguments.diffusion);
-  command.callback([&] { evalCommand(arguments); });
+  command.callback([&] {
+    arguments.media.files = givenFiles(command);
+    arguments.kinds = givenKinds(command);
+    evalCommand(arguments);
+  });
 }
 
 void addTokenize(CLI::App &app, TokenizeArguments &arguments, const Toolchain *toolchain) {
@@ -272,6 +341,11 @@ void addWorkload(CLI::App &command, Workload &workload, std::string_view repeatH
   addWithDefault("--decode", workload.decode, 0, "Tokens to decode, or 0 to skip it");
   addWithDefault("--depth", workload.depth, 0, "Tokens in the cache before decoding");
   addWithDefault("--repeat", workload.repeat, 1, repeatHelp);
+  addText(command, "--part", "PART", workload.part, "Measure this tower of a language model")
+      ->check(CLI::IsMember({"vision", "audio"}));
+  addCount(command, "--batch", workload.batch, 1, "Images or sounds in a run. Default: 1",
+           kMaxBatch)
+      ->group(kEncoders);
 }
 
 void addBench(CLI::App &app, BenchArguments &arguments) {
@@ -282,7 +356,10 @@ void addBench(CLI::App &app, BenchArguments &arguments) {
   addLoading(command, arguments.load);
   addDiffusion(command, arguments.diffusion);
   addSampling(command, arguments.sampling);
-  command.callback([&] { benchCommand(arguments); });
+  command.callback([&] {
+    arguments.kinds = givenKinds(command);
+    benchCommand(arguments);
+  });
 }
 
 void addProfile(CLI::App &app, ProfileArguments &arguments) {
@@ -294,7 +371,10 @@ void addProfile(CLI::App &app, ProfileArguments &arguments) {
   command.add_flag("--json", arguments.json, "Print one JSON object");
   addLoading(command, arguments.load);
   addDiffusion(command, arguments.diffusion);
-  command.callback([&] { profileCommand(arguments); });
+  command.callback([&] {
+    arguments.kinds = givenKinds(command);
+    profileCommand(arguments);
+  });
 }
 
 void addVerify(CLI::App &app, VerifyArguments &arguments, const Toolchain &toolchain) {
@@ -325,7 +405,7 @@ void addInspect(CLI::App &app, InspectArguments &arguments) {
 /// Returns the exit status, unless it throws.
 int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
   const std::string name = toolchain ? "rlxc" : "rlx";
-  CLI::App app(toolchain ? "Compiles language models ahead of time, and runs them."
+  CLI::App app(toolchain ? "Compiles language and vision models ahead of time, and runs them."
                          : "Runs the plans that rlxc compiles.",
                name);
   app.set_version_flag("--version", name + " " RLXC_VERSION);
@@ -357,7 +437,9 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
     return 2;
   }
   try {
-    app.parse(argc, argv);
+    std::vector<std::string> words = repeatMediaFlags({argv + 1, argv + argc});
+    std::ranges::reverse(words); // As CLI11 takes them.
+    app.parse(words);
   } catch (const CLI::CallForHelp &) {
     print(app.help());
   } catch (const CLI::CallForVersion &) {

@@ -51,6 +51,30 @@ struct DiffusionFlags {
   size_t blockLengthFor(const rlx::Plan &plan) const;
 };
 
+/// The media that the user gave.
+struct MediaFlags {
+  struct File {
+    rlx::MediaKind kind;
+    /// Whether it is a picture that is one frame of a video.
+    bool isFrame;
+    std::string path;
+  };
+
+  /// In the order of the command line.
+  std::vector<File> files;
+  std::optional<int> imageTokens;
+  std::optional<float> frameRate;
+};
+
+/// A flag that the user gave which is only for language models, and one only for encoders.
+struct KindFlags {
+  std::string forText;
+  std::string forEncoders;
+
+  /// One that does not suit the plan is a UsageError.
+  void check(const rlx::Plan &plan) const;
+};
+
 struct CompileArguments {
   std::string model;
   std::string output;
@@ -67,6 +91,8 @@ struct RunArguments {
   std::optional<std::string> prompt;
   bool raw = false;
   std::optional<std::string> system;
+  bool think = false;
+  MediaFlags media;
   std::optional<int> maxTokens;
   std::vector<std::string> stopStrings;
   SamplingFlags sampling;
@@ -74,6 +100,11 @@ struct RunArguments {
   bool stats = false;
   DiffusionFlags diffusion;
   rlx::LoadOptions load;
+  /// What to do with an encoder's results.
+  std::optional<std::string> output;
+  std::optional<int> top;
+  bool json = false;
+  KindFlags kinds;
   /// How to compile a model that is not yet a plan.
   std::string precision;
   int context = 0;
@@ -81,10 +112,12 @@ struct RunArguments {
 
 struct EvalArguments {
   std::string plan;
-  std::string input;
+  std::optional<std::string> input;
   std::string output;
   std::optional<int> chunk;
   std::optional<int> generate;
+  MediaFlags media;
+  KindFlags kinds;
   DiffusionFlags diffusion;
   rlx::LoadOptions load;
 };
@@ -96,17 +129,21 @@ struct TokenizeArguments {
   bool render = false;
 };
 
-/// How many tokens a measurement feeds, and how often.
+/// What a measurement feeds, and how often.
 struct Workload {
   int prefill = 512;
   int decode = 64;
   int depth = 0;
   int repeat = 5;
+  /// For an encoder, which may be the tower of this name.
+  int batch = 1;
+  std::string part;
 };
 
 struct BenchArguments {
   std::string plan;
   Workload workload;
+  KindFlags kinds;
   SamplingFlags sampling;
   bool json = false;
   DiffusionFlags diffusion;
@@ -116,6 +153,7 @@ struct BenchArguments {
 struct ProfileArguments {
   std::string plan;
   Workload workload{.decode = 32, .repeat = 3};
+  KindFlags kinds;
   std::optional<std::string> trace;
   bool json = false;
   DiffusionFlags diffusion;

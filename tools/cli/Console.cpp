@@ -77,17 +77,22 @@ void note(std::string_view line) { printStatus(std::string(line) + '\n'); }
 Progress::~Progress() { eraseProgress(); }
 
 void Progress::update(const std::string &label, uint64_t done, uint64_t total) {
+  update(label, done, total, rlx::formatBytes(total));
+}
+
+void Progress::update(const std::string &label, uint64_t done, uint64_t total,
+                      std::string_view whole) {
   static const bool toTerminal = isatty(STDERR_FILENO);
   const bool isNew = std::exchange(label_, label) != label;
   const auto now = std::chrono::steady_clock::now();
   if (!toTerminal && isNew)
-    note(fmt::format("{} ({})", label, rlx::formatBytes(total)));
-  if (!toTerminal || (!isNew && now - drawn_ < std::chrono::milliseconds(100)))
+    note(fmt::format("{} ({})", label, whole));
+  if (!toTerminal || (!isNew && progressShowing && now - drawn_ < std::chrono::milliseconds(100)))
     return;
   drawn_ = now;
 
-  std::string line = fmt::format("{}: {}% of {}", label, total == 0 ? 100 : done * 100 / total,
-                                 rlx::formatBytes(total));
+  std::string line =
+      fmt::format("{}: {}% of {}", label, total == 0 ? 100 : done * 100 / total, whole);
   // A line that wraps could not be erased.
   if (winsize size{}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 &&
                       line.size() >= size.ws_col)

@@ -26,7 +26,7 @@ void printStatus(std::string_view text);
 /// The same for a whole line, which replaces any progress that is showing.
 void note(std::string_view line);
 
-/// Shows how far a job in bytes has come: on a terminal as a line that is redrawn and removed at
+/// Shows how far a job has come: on a terminal as a line that is redrawn and removed at
 /// the end, and elsewhere as one line for each label.
 class Progress {
 public:
@@ -35,7 +35,10 @@ public:
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
 
+  /// Of a job in bytes.
   void update(const std::string &label, uint64_t done, uint64_t total);
+  /// Of one whose total is shown as `whole`.
+  void update(const std::string &label, uint64_t done, uint64_t total, std::string_view whole);
 
 private:
   std::string label_;

@@ -1,7 +1,11 @@
 #include "runtime/generation/Denoiser.h"
+#include "runtime/generation/PromptFeeder.h"
+#include "runtime/media/Kinds.h"
 #include "runtime/support/Fail.h"
 #include "runtime/tensors/Safetensors.h"
 #include "tools/cli/Commands.h"
+#include "tools/cli/Encode.h"
+#include "tools/cli/MediaFiles.h"
 #include "tools/cli/Paths.h"
 #include "tools/cli/Workload.h"
 
@@ -12,7 +16,7 @@
 namespace rlxc::cli {
 namespace {
 
-/// Logits go to the file in pieces of at most this size. All of them could take gigabytes.
+/// Logits go to the file in pieces of this size, or of one image. All could take gigabytes.
 constexpr size_t kLogitBufferBytes = 32 << 20;
 
 template <class T> int64_t elementAt(rlx::Bytes bytes, size_t index) {
@@ -21,7 +25,8 @@ template <class T> int64_t elementAt(rlx::Bytes bytes, size_t index) {
   return value;
 }
 
-std::vector<rlx::Token> readInputIds(const std::string &path, const rlx::PlanInfo &plan) {
+std::vector<rlx::Token> readInputIds(const std::string &path, const rlx::Model &model) {
+  const rlx::PlanInfo &plan = model.plan().info();
   const std::string file = readArgumentFile(path);
   const auto tensors = rlx::parseSafetensors(std::as_bytes(std::span(file)), path);
   const auto found = tensors.find("input_ids");
@@ -39,7 +44,9 @@ std::vector<rlx::Token> readInputIds(const std::string &path, const rlx::PlanInf
   for (size_t i = 0; i < tokens.size(); ++i) {
     const int64_t id =
         ids.type == "I32" ? elementAt<int32_t>(ids.bytes, i) : elementAt<int64_t>(ids.bytes, i);
-    if (id < 0 || id >= plan.vocabularySize)
+    const auto isPlaceholder = [&](rlx::MediaKind kind) { return model.placeholder(kind) == id; };
+    if ((id < 0 || id >= plan.vocabularySize) &&
+        std::ranges::none_of(rlx::kMediaKinds, isPlaceholder))
       rlx::fail("{}: the token id {} at position {} is out of range for a vocabulary of {}", path,
                 id, i, plan.vocabularySize);
     tokens[i] = id;
@@ -47,36 +54,42 @@ std::vector<rlx::Token> readInputIds(const std::string &path, const rlx::PlanInf
   return tokens;
 }
 
-void writeLogits(const rlx::Plan &plan, std::span<const rlx::Token> prompt, size_t chunk,
-                 size_t blockLength, const std::string &path) {
+void writeLogits(const rlx::Plan &plan, rlx::PromptFeeder &feeder, size_t chunk, size_t blockLength,
+                 const std::string &path) {
+  const std::span<const rlx::Token> prompt = feeder.tokens();
   const int vocabulary = plan.info().vocabularySize;
   const rlx::SafetensorsWriter::Entry entry{"logits", "F32", {std::ssize(prompt), vocabulary}};
   rlx::SafetensorsWriter output(path, {&entry, 1});
 
-  rlx::BlockFeeder feeder(plan, blockLength);
-  chunk = feeder.wholeBlocks(std::min(kLogitBufferBytes / sizeof(float) / vocabulary, chunk));
+  rlx::BlockFeeder blocks(plan, blockLength);
+  chunk = blocks.wholeBlocks(std::min(kLogitBufferBytes / sizeof(float) / vocabulary, chunk));
   std::vector<float> logits;
   rlx::Sequence sequence(plan);
-  for (size_t done = 0; done < prompt.size(); done += chunk) {
-    const size_t rows = std::min(chunk, prompt.size() - done);
+  while (sequence.size() < prompt.size()) {
+    const size_t rows = feeder.chunkAt(sequence.size(), chunk);
     logits.resize(rows * vocabulary);
-    feeder.append(sequence, prompt.subspan(done, rows), logits);
+    if (plan.info().diffusion)
+      blocks.append(sequence, prompt.subspan(sequence.size(), rows), logits);
+    else
+      feeder.feed(sequence, rows, logits);
     output.append(std::as_bytes(std::span(logits)));
   }
   output.commit();
 }
 
-std::vector<rlx::Token> greedyInOrder(const rlx::Plan &plan, std::span<const rlx::Token> prompt,
+std::vector<rlx::Token> greedyInOrder(const rlx::Plan &plan, rlx::PromptFeeder &feeder,
                                       size_t chunk, size_t count) {
   rlx::Sequence sequence(plan);
-  for (; prompt.size() > chunk; prompt = prompt.subspan(chunk))
-    sequence.append(prompt.first(chunk));
   std::vector<float> logits(plan.info().vocabularySize);
-  std::vector<rlx::Token> tokens(count);
-  for (rlx::Token &token : tokens) {
-    sequence.append(prompt, logits);
-    token = std::ranges::max_element(logits) - logits.begin();
-    prompt = {&token, 1};
+  while (const size_t rows = feeder.chunkAt(sequence.size(), chunk)) {
+    const bool isLast = sequence.size() + rows == feeder.tokens().size();
+    feeder.feed(sequence, rows, isLast ? logits : std::span<float>());
+  }
+  std::vector<rlx::Token> tokens;
+  while (tokens.size() < count) {
+    if (!tokens.empty())
+      sequence.append({&tokens.back(), 1}, logits);
+    tokens.push_back(std::ranges::max_element(logits) - logits.begin());
   }
   return tokens;
 }
@@ -95,8 +108,9 @@ std::vector<rlx::Token> greedyInBlocks(const rlx::Model &model, std::span<const 
   return tokens;
 }
 
-void writeGreedyTokens(const rlx::Model &model, std::span<const rlx::Token> prompt, size_t chunk,
+void writeGreedyTokens(const rlx::Model &model, rlx::PromptFeeder &feeder, size_t chunk,
                        const EvalArguments &arguments) {
+  const std::span<const rlx::Token> prompt = feeder.tokens();
   const rlx::Plan &plan = model.plan();
   const int count = *arguments.generate;
   const std::optional<rlx::DiffusionOptions> diffusion = arguments.diffusion.optionsFor(plan);
@@ -108,7 +122,7 @@ void writeGreedyTokens(const rlx::Model &model, std::span<const rlx::Token> prom
   rlx::SafetensorsWriter output(arguments.output, {&entry, 1});
   const std::vector<rlx::Token> tokens =
       diffusion ? greedyInBlocks(model, prompt, chunk, count, *diffusion)
-                : greedyInOrder(plan, prompt, chunk, count);
+                : greedyInOrder(plan, feeder, chunk, count);
   output.append(std::as_bytes(std::span(tokens)));
   output.commit();
 }
@@ -116,15 +130,28 @@ void writeGreedyTokens(const rlx::Model &model, std::span<const rlx::Token> prom
 } // namespace
 
 void evalCommand(const EvalArguments &arguments) {
-  checkKeepsInputs(arguments.output, {arguments.plan, arguments.input});
+  if (!arguments.input && arguments.media.files.empty())
+    throw UsageError("eval needs --input, or for an encoder its files");
+  std::vector<std::filesystem::path> inputs = {arguments.plan, arguments.input.value_or("")};
+  for (const MediaFlags::File &file : arguments.media.files)
+    inputs.emplace_back(file.path);
+  checkKeepsInputs(arguments.output, inputs);
+  checkFilesExist(arguments.media);
   const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
   const rlx::Plan &plan = model.plan();
-  const std::vector<rlx::Token> prompt = readInputIds(arguments.input, plan.info());
+  arguments.kinds.check(plan);
+  if (plan.info().encoder)
+    return evalEncoder(plan, arguments);
+  if (!arguments.input)
+    throw UsageError("a language model needs --input, with the placeholders of any media");
+  const std::vector<rlx::Token> prompt = readInputIds(*arguments.input, model);
+  const std::vector<rlx::Medium> media = prepareMedia(model, arguments.media);
+  rlx::PromptFeeder feeder(model, prompt, media);
   const size_t chunk = arguments.chunk.value_or(plan.info().context);
   if (arguments.generate)
-    writeGreedyTokens(model, prompt, chunk, arguments);
+    writeGreedyTokens(model, feeder, chunk, arguments);
   else
-    writeLogits(plan, prompt, chunk, arguments.diffusion.blockLengthFor(plan), arguments.output);
+    writeLogits(plan, feeder, chunk, arguments.diffusion.blockLengthFor(plan), arguments.output);
   noteExpertUse(plan);
 }
 

@@ -53,4 +53,14 @@ size_t DiffusionFlags::blockLengthFor(const rlx::Plan &plan) const {
   return diffusion ? diffusion->blockLength : 1;
 }
 
+void KindFlags::check(const rlx::Plan &plan) const {
+  const rlx::PlanInfo &info = plan.info();
+  if (info.encoder && !forText.empty())
+    throw UsageError(fmt::format("{} is for language models, and this {} plan is an encoder",
+                                 forText, info.architecture));
+  if (!info.encoder && !forEncoders.empty())
+    throw UsageError(fmt::format("{} is for encoders, and this {} plan is a language model",
+                                 forEncoders, info.architecture));
+}
+
 } // namespace rlxc::cli

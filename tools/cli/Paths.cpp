@@ -12,13 +12,18 @@ namespace fs = std::filesystem;
 namespace rlxc::cli {
 namespace {
 
+std::string magicOf(const std::string &path) {
+  std::string magic(4, '\0');
+  std::ifstream(path).read(magic.data(), std::ssize(magic));
+  return magic;
+}
+
 /// Goes by the first bytes too, as some programs keep models under their hashes.
 bool isGgufFile(const std::string &path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored))
     return false;
-  std::string magic(4, '\0');
-  std::ifstream(path).read(magic.data(), std::ssize(magic));
+  const std::string magic = magicOf(path);
   return magic == "GGUF" || (path.ends_with(".gguf") && !magic.starts_with("RLX"));
 }
 
@@ -28,6 +33,12 @@ bool namesPlan(const std::string &argument) {
   std::error_code ignored;
   return fs::exists(argument, ignored) && !fs::is_directory(argument, ignored) &&
          !isGgufFile(argument);
+}
+
+bool namesData(const std::string &argument) {
+  std::error_code ignored;
+  return fs::is_regular_file(argument, ignored) && !isGgufFile(argument) &&
+         !magicOf(argument).starts_with("RLX");
 }
 
 fs::path planPath(const std::string &argument) {

@@ -9,6 +9,9 @@ namespace rlxc::cli {
 /// Whether an argument is a plan rather than a model: a folder, a GGUF file or a hub id.
 bool namesPlan(const std::string &argument);
 
+/// Whether an argument names a file that is neither a plan nor a GGUF model.
+bool namesData(const std::string &argument);
+
 /// `argument` as a plan's path. Where it is a model, says how to make a plan of it.
 std::filesystem::path planPath(const std::string &argument);
 

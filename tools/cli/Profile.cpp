@@ -18,7 +18,7 @@ std::string_view nameOf(rlx::Arithmetic arithmetic) {
   return kNames[static_cast<int>(arithmetic)];
 }
 
-/// The dispatches of one run of prefill or of decode.
+/// The dispatches of one run of prefill, of decode or of an encoder.
 struct Recording : rlx::Observer {
   void observe(const DispatchReport &report) override {
     reports.emplace_back(report).results = {};
@@ -32,11 +32,25 @@ struct Recording : rlx::Observer {
   };
 
   std::string_view name;
-  int tokens = 0;
+  int count = 0;
+  std::string_view unit = "tokens";
   std::vector<DispatchReport> reports;
   std::vector<Batch> batches;
   double seconds = 0;
 };
+
+/// The fastest of several runs.
+Recording fastest(int repeat, const std::function<void(Recording &)> &run) {
+  Recording best;
+  for (int index = 0; index < repeat; ++index) {
+    Recording recording;
+    recording.reports.reserve(best.reports.size());
+    run(recording);
+    if (index == 0 || recording.seconds < best.seconds)
+      best = std::move(recording);
+  }
+  return best;
+}
 
 /// Appends random tokens to copies of `start`, `batch` at a time with the logits of the last
 /// `asked`, and keeps the fastest run.
@@ -47,10 +61,7 @@ Recording record(std::string_view name, const rlx::Plan &plan, rlx::BlockFeeder 
   std::vector<float> logits(std::max<size_t>(asked, 1) * width);
   // Brings the weights into memory.
   rlx::Sequence(plan).append({ids.data(), 1}, {logits.data(), width});
-  Recording best;
-  for (int run = 0; run < repeat; ++run) {
-    Recording recording;
-    recording.reports.reserve(best.reports.size());
+  Recording best = fastest(repeat, [&](Recording &recording) {
     rlx::Sequence sequence = start;
     for (size_t first = 0; first < ids.size(); first += batch) {
       const double seconds = secondsFor([&] {
@@ -58,12 +69,37 @@ Recording record(std::string_view name, const rlx::Plan &plan, rlx::BlockFeeder 
       });
       recording.batches.push_back({recording.reports.size(), seconds});
     }
-    if (run == 0 || recording.seconds < best.seconds)
-      best = std::move(recording);
-  }
+  });
   best.name = name;
-  best.tokens = tokens;
+  best.count = tokens;
   return best;
+}
+
+Recording recordEncoder(const rlx::Plan &plan, const Workload &workload) {
+  const RandomBatch batch(plan, workload.batch);
+  batch.encode(); // Brings the weights into memory.
+  Recording best = fastest(workload.repeat, [&](Recording &run) { batch.encode(&run); });
+  best.name = "encode";
+  best.count = workload.batch;
+  best.unit = batch.unit();
+  return best;
+}
+
+std::vector<Recording> recordAll(const rlx::Plan &plan, const Workload &workload, size_t block) {
+  if (plan.info().encoder)
+    return {recordEncoder(plan, workload)};
+  std::vector<Recording> recordings;
+  rlx::BlockFeeder feeder(plan, block);
+  rlx::Sequence start(plan);
+  if (workload.prefill > 0)
+    recordings.push_back(record("prefill", plan, feeder, start, workload.prefill, workload.prefill,
+                                plan.info().diffusion ? 0 : 1, workload.repeat));
+  if (workload.decode > 0) {
+    feeder.append(start, RandomTokens(plan)(workload.depth));
+    recordings.push_back(
+        record("decode", plan, feeder, start, workload.decode, block, block, workload.repeat));
+  }
+  return recordings;
 }
 
 /// A step as a whole, whose reading and computing could overlap.
@@ -125,7 +161,8 @@ struct Totals {
 
 /// A recording by kernel, the slowest first.
 struct Table {
-  Table(const Recording &recording, const Limits &limits) : tokens(recording.tokens) {
+  Table(const Recording &recording, const Limits &limits)
+      : count(recording.count), unit(recording.unit) {
     for (const DispatchReport &report : recording.reports) {
       const auto found = std::ranges::find(kernels, report.kernel, &Totals::name);
       (found == kernels.end() ? kernels.emplace_back(report.kernel) : *found).add(report, limits);
@@ -144,7 +181,7 @@ struct Table {
                   {"operations_per_second", totals.operations / totals.seconds},
                   {"limit_share", totals.limitShare()}};
     };
-    Json table = {{"tokens", tokens}, {"tokens_per_second", tokens / all.seconds}};
+    Json table = {{unit, count}, {fmt::format("{}_per_second", unit), count / all.seconds}};
     table.update(figures(all));
     for (const Totals &kernel : kernels) {
       Json row = {{"name", kernel.name}, {"time_share", kernel.seconds / all.seconds}};
@@ -176,7 +213,8 @@ struct Table {
     return text + row(all, "");
   }
 
-  int tokens;
+  int count;
+  std::string unit;
   std::vector<Totals> kernels;
   Totals all{"All"};
 };
@@ -245,16 +283,19 @@ std::string asJson(const rlx::Plan &plan, const Workload &workload, const Limits
 
 std::string asText(const rlx::Plan &plan, const Workload &workload, const Limits &limits,
                    const std::vector<Recording> &recordings) {
+  const std::string depth =
+      plan.info().encoder ? "" : fmt::format("; decode depth: {}", workload.depth);
   std::string text =
-      fmt::format("{} at {} for {}; threads: {}; decode depth: {}\nLimits: memory {:.1f} GB/s",
+      fmt::format("{} at {} for {}; threads: {}{}\nLimits: memory {:.1f} GB/s",
                   plan.info().architecture, plan.info().precision, plan.variant().target,
-                  plan.threads(), workload.depth, limits.readBytesPerSecond / 1e9);
+                  plan.threads(), depth, limits.readBytesPerSecond / 1e9);
   for (const auto &[arithmetic, rate] : limits.operationsPerSecond)
     text += fmt::format(", {} {:.0f} Gop/s", nameOf(arithmetic), rate / 1e9);
   text += '\n';
   for (const Recording &recording : recordings)
-    text += fmt::format("\n{}: {} tokens, {:.1f} a second\n{}", recording.name, recording.tokens,
-                        recording.tokens / recording.seconds, Table(recording, limits).text());
+    text += fmt::format("\n{}: {} {}, {:.1f} a second\n{}", recording.name, recording.count,
+                        recording.unit, recording.count / recording.seconds,
+                        Table(recording, limits).text());
   if (workload.decode == 0 || !plan.info().diffusion)
     return text;
   const std::vector<Step> steps = stepsOf(recordings.back(), limits);
@@ -271,7 +312,9 @@ std::string asText(const rlx::Plan &plan, const Workload &workload, const Limits
 } // namespace
 
 void profileCommand(const ProfileArguments &arguments) {
-  const rlx::Plan plan = rlx::Plan::load(planPath(arguments.plan), arguments.load);
+  const rlx::Plan plan = measuredPart(rlx::Plan::load(planPath(arguments.plan), arguments.load),
+                                      arguments.workload, arguments.plan);
+  arguments.kinds.check(plan);
   const size_t block = arguments.diffusion.blockLengthFor(plan);
   const Workload workload = fitted(arguments.workload, plan, block);
   std::optional<rlx::AtomicFile> trace;
@@ -281,17 +324,7 @@ void profileCommand(const ProfileArguments &arguments) {
   }
 
   const Limits limits = Limits::measure(plan.variant(), plan.threads());
-  std::vector<Recording> recordings;
-  rlx::BlockFeeder feeder(plan, block);
-  rlx::Sequence start(plan);
-  if (workload.prefill > 0)
-    recordings.push_back(record("prefill", plan, feeder, start, workload.prefill, workload.prefill,
-                                plan.info().diffusion ? 0 : 1, workload.repeat));
-  if (workload.decode > 0) {
-    feeder.append(start, RandomTokens(plan)(workload.depth));
-    recordings.push_back(
-        record("decode", plan, feeder, start, workload.decode, block, block, workload.repeat));
-  }
+  const std::vector<Recording> recordings = recordAll(plan, workload, block);
   if (trace)
     writeTrace(*trace, recordings);
   print((arguments.json ? asJson : asText)(plan, workload, limits, recordings));

@@ -1,9 +1,12 @@
 #include "rlx/Chat.h"
 #include "runtime/generation/Denoiser.h"
+#include "runtime/media/Kinds.h"
 #include "runtime/support/Fail.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
 #include "tools/cli/DraftView.h"
+#include "tools/cli/Encode.h"
+#include "tools/cli/MediaFiles.h"
 #include "tools/cli/Paths.h"
 #include "tools/cli/Workload.h"
 
@@ -11,6 +14,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <utility>
 
 namespace rlxc::cli {
 namespace {
@@ -18,11 +22,18 @@ namespace {
 /// A terminal drops, without a word, what is typed on a line past this many bytes.
 constexpr size_t kTerminalLineBytes = 4095;
 
-std::string readPipedPrompt() {
-  std::string text = readPlainText("-");
-  if (text.empty())
-    throw UsageError("there is no prompt. Give one as an argument, or on standard input.");
-  return text;
+/// Nothing for a chat on the terminal. Media may be a whole message, with no text.
+std::optional<std::string> readPrompt(const RunArguments &arguments) {
+  std::optional<std::string> prompt = arguments.prompt;
+  if (prompt ? prompt == "-" : !isatty(STDIN_FILENO)) {
+    prompt = readPlainText("-");
+    if (prompt->empty() && arguments.media.files.empty())
+      throw UsageError("there is no prompt. Give one as an argument or on standard input, or give "
+                       "an encoder files with --image.");
+  }
+  if (!prompt && arguments.raw)
+    throw UsageError("--raw needs a prompt to continue");
+  return prompt;
 }
 
 rlx::Model loadModel(const RunArguments &arguments, const Toolchain *toolchain) {
@@ -46,6 +57,25 @@ std::string draftOf(const rlx::BlockState &block, const rlx::TextCodec &codec) {
     at = mask;
   }
 }
+
+/// Shows thinking on standard error, and ends its line before anything else is shown.
+class ThinkingView {
+public:
+  ~ThinkingView() { close(); }
+
+  bool isOpen() const { return open_; }
+  void add(std::string_view piece) {
+    printStatus(piece);
+    open_ = true;
+  }
+  void close() {
+    if (std::exchange(open_, false))
+      printStatus("\n\n");
+  }
+
+private:
+  bool open_ = false;
+};
 
 /// Streams replies to standard output.
 class Replier {
@@ -86,14 +116,18 @@ public:
 private:
   rlx::Generation stream(const Generate &generate, const InterruptGuard *guard) const {
     rlx::GenerateOptions options = options_;
+    ThinkingView thinking;
+    options.onThinking = [&](std::string_view piece) { thinking.add(piece); };
     std::optional<DraftView> view;
     if (showDrafts_) {
       view.emplace();
       options.onBlock = [&](const rlx::BlockState &block) {
-        view->show(draftOf(block, model_.codec()));
+        view->show(thinking.isOpen() ? "" : draftOf(block, model_.codec()));
       };
     }
     auto onText = [&](std::string_view piece) {
+      if (!piece.empty())
+        thinking.close();
       if (view)
         view->add(piece);
       else
@@ -110,6 +144,9 @@ private:
         reply.tokens.size() != options_.maxTokens)
       note(fmt::format("note: the reply stops here, as the context of {} tokens is full",
                        model_.plan().info().context));
+    else if (reply.finishReason == rlx::FinishReason::Length && reply.text.empty() &&
+             !reply.thinking.empty())
+      note("note: the thinking took all of --max-tokens, so there is no answer");
     if (showStats_)
       noteStats(reply);
     noteExpertUse(model_.plan());
@@ -129,6 +166,8 @@ private:
                      "second",
                      reply.promptTokens, reply.cachedTokens, rate(prefilled, reply.promptSeconds),
                      reply.tokens.size(), rate(decoded, reply.decodeSeconds)));
+    if (reply.towerRuns > 0)
+      note(fmt::format("media: {} encoded in {:.2f} s", reply.towerRuns, reply.towerSeconds));
     if (reply.draftedTokens > 0)
       note(fmt::format("speculation: {} of {} drafted tokens were right", reply.acceptedTokens,
                        reply.draftedTokens));
@@ -144,8 +183,27 @@ private:
   bool showDrafts_;
 };
 
-Replier::Generate answerTo(rlx::Chat &chat, std::string_view message) {
-  return [&chat, message](const auto &...rest) { return chat.send(message, rest...); };
+Replier::Generate answerTo(rlx::Chat &chat, const std::vector<rlx::Medium> &media,
+                           std::string_view message) {
+  return
+      [&chat, &media, message](const auto &...rest) { return chat.send(media, message, rest...); };
+}
+
+/// The medium of a line such as "/image cat.jpg", or nothing if the line is no such command.
+std::optional<rlx::Medium> attachment(const rlx::Model &model, std::string_view line,
+                                      const MediaFlags &flags) {
+  const std::string_view command = line.substr(0, line.find(' '));
+  for (const rlx::MediaKind kind : rlx::kMediaKinds) {
+    if (command != fmt::format("/{}", rlx::nameOf(kind)))
+      continue;
+    const std::string path = typedPath(line.substr(command.size()));
+    if (path.empty())
+      rlx::fail("{} needs a file", command);
+    rlx::Medium medium = prepareFile(model, kind, path, flags);
+    note(fmt::format("{} goes with your next message. /detach takes it back.", path));
+    return medium;
+  }
+  return std::nullopt;
 }
 
 /// A typed message, in which a backslash at the end of a line joins the next. Nothing at Ctrl-D.
@@ -165,9 +223,13 @@ std::optional<std::string> readMessage() {
   return std::nullopt;
 }
 
-void converse(rlx::Chat &chat, const Replier &replier) {
+/// `attached` goes with the first message that gets a reply.
+void converse(const rlx::Model &model, rlx::Chat &chat, const Replier &replier,
+              std::vector<rlx::Medium> attached, const MediaFlags &flags) {
   const std::vector<rlx::Message> opening = chat.messages();
   note("Ctrl-C stops a reply, /clear starts afresh, and /exit or Ctrl-D leaves.");
+  if (!model.plan().info().towers.empty())
+    note("/image FILE, /audio FILE and /video FILE attach a file to the next message.");
   while (true) {
     try {
       const std::optional<std::string> message = readMessage();
@@ -175,8 +237,14 @@ void converse(rlx::Chat &chat, const Replier &replier) {
         return;
       if (message == "/clear") {
         chat.messages() = opening;
-      } else if (!message->empty()) {
-        replier.reply(answerTo(chat, *message));
+        attached.clear();
+      } else if (message == "/detach") {
+        attached.clear();
+      } else if (std::optional<rlx::Medium> medium = attachment(model, *message, flags)) {
+        attached.push_back(std::move(*medium));
+      } else if (!message->empty() || !attached.empty()) {
+        replier.reply(answerTo(chat, attached, *message));
+        attached.clear();
       }
     } catch (const rlx::Error &error) {
       note(fmt::format("error: {}", error.what())); // The conversation is as it was.
@@ -190,17 +258,23 @@ void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
   // A wrong command line should not have to wait for a download or a compile.
   arguments.sampling.over({});
   arguments.diffusion.options();
-  std::optional<std::string> prompt = arguments.prompt;
-  if (prompt ? prompt == "-" : !isatty(STDIN_FILENO))
-    prompt = readPipedPrompt();
-  if (!prompt && arguments.raw)
-    throw UsageError("--raw needs a prompt to continue");
+  checkFilesExist(arguments.media);
+  // With files it may be an encoder, which leaves standard input alone.
+  const bool hasFiles = !arguments.media.files.empty();
+  std::optional<std::string> prompt = hasFiles ? std::nullopt : readPrompt(arguments);
 
   const rlx::Model model = loadModel(arguments, toolchain);
+  arguments.kinds.check(model.plan());
+  if (model.plan().info().encoder)
+    return runEncoder(model.plan(), arguments);
+  if (hasFiles)
+    prompt = readPrompt(arguments);
   const Replier replier(model, arguments);
+  const std::vector<rlx::Medium> media = prepareMedia(model, arguments.media);
   if (arguments.raw) {
+    const rlx::Prompt raw = model.rawPrompt(*prompt, media);
     replier.replyOnce(
-        [&](const auto &...rest) { return rlx::Session(model).generate(*prompt, rest...); });
+        [&](const auto &...rest) { return rlx::Session(model).generate(raw, rest...); });
     return;
   }
   if (!model.codec().hasChatTemplate())
@@ -208,12 +282,14 @@ void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
               "an instruction-tuned model.",
               arguments.model);
   rlx::Chat chat(model);
+  if (arguments.think)
+    chat.setThinking(true);
   if (arguments.system)
     chat.messages().push_back({"system", *arguments.system});
   if (prompt)
-    replier.replyOnce(answerTo(chat, *prompt));
+    replier.replyOnce(answerTo(chat, media, *prompt));
   else
-    converse(chat, replier);
+    converse(model, chat, replier, media, arguments.media);
 }
 
 } // namespace rlxc::cli

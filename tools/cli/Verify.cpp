@@ -152,6 +152,10 @@ std::string asText(const rlx::Plan &plan, const Comparison::Summary &summary, in
 void verifyCommand(const VerifyArguments &arguments) {
   const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
   const rlx::Plan &plan = model.plan();
+  if (plan.info().encoder)
+    rlx::fail("{} is an encoder, and verify compares only language models. Compile the model with "
+              "--precision f32 too, and compare the features that `rlxc eval` writes for each.",
+              arguments.plan);
   std::optional<rlx::Token> mask;
   if (const auto diffusion = arguments.diffusion.optionsFor(plan))
     mask = rlx::maskTokenFor(model, *diffusion);

@@ -5,6 +5,7 @@
 #include "tools/cli/Paths.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace rlxc::cli {
 
@@ -19,7 +20,47 @@ std::vector<rlx::Token> RandomTokens::operator()(size_t count, size_t blockLengt
   return tokens;
 }
 
+RandomBatch::RandomBatch(const rlx::Plan &encoder, size_t count) : encoder_(encoder) {
+  const rlx::PlanInfo &info = encoder.info();
+  const rlx::PlanInfo::Encoder &shape = *info.encoder;
+  int height = shape.height;
+  int width = shape.width;
+  if (shape.patch == 0) {
+    height = std::min(250, info.context);
+    width = info.inputWidth;
+  } else if (height == 0) {
+    const int tokens = std::clamp<int>(std::sqrt(info.context) / shape.pool, 1, 16);
+    height = width = tokens * shape.pool * shape.patch;
+  }
+  const size_t inputSize = size_t(shape.patch > 0 ? 3 : 1) * height * width;
+  const size_t outputSize = shape.featureRows(height, width) * shape.featureWidth;
+  values_.resize(count * inputSize);
+  features_.resize(count * outputSize);
+  std::mt19937 random(1);
+  std::uniform_real_distribution<float> values(-1, 1);
+  std::ranges::generate(values_, [&] { return values(random); });
+  for (size_t index = 0; index < count; ++index)
+    items_.push_back({std::span(values_).subspan(index * inputSize, inputSize), height, width,
+                      std::span(features_).subspan(index * outputSize, outputSize)});
+}
+
+std::string_view RandomBatch::unit() const {
+  return encoder_.info().encoder->patch > 0 ? "images" : "sounds";
+}
+
+rlx::Plan measuredPart(const rlx::Plan &plan, const Workload &workload, const std::string &name) {
+  if (workload.part.empty())
+    return plan;
+  const std::optional<rlx::Plan> tower = plan.tower(workload.part);
+  if (!tower)
+    rlx::fail("{} has no {} tower. Leave out --part to measure the plan itself.", name,
+              workload.part);
+  return *tower;
+}
+
 Workload fitted(Workload workload, const rlx::Plan &plan, size_t blockLength) {
+  if (plan.info().encoder)
+    workload.prefill = workload.decode = 0;
   const int context = plan.info().context;
   if (workload.prefill > context)
     rlx::fail("a prefill of {} tokens does not fit in the plan's context of {}. Lower --prefill.",

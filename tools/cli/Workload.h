@@ -32,8 +32,30 @@ inline int64_t inWholeBlocks(int64_t tokens, int64_t blockLength) {
   return (tokens + blockLength - 1) / blockLength * blockLength;
 }
 
-/// The workload with whole blocks to decode. Fails, naming the flag to lower, unless that fits in
-/// the plan's context.
+/// Inputs for an encoder, which are the same in every run. Where it takes any size, an image has
+/// 256 tokens and a sound 250.
+class RandomBatch {
+public:
+  RandomBatch(const rlx::Plan &encoder, size_t count);
+
+  /// "images" or "sounds".
+  std::string_view unit() const;
+  int height() const { return items_.front().height; }
+  int width() const { return items_.front().width; }
+  void encode(rlx::Observer *observer = nullptr) const { encoder_.encode(items_, observer); }
+
+private:
+  const rlx::Plan &encoder_;
+  std::vector<float> values_;
+  std::vector<float> features_;
+  std::vector<rlx::EncoderItem> items_;
+};
+
+/// The plan, or the tower of it that the workload names. Errors call it by `name`.
+rlx::Plan measuredPart(const rlx::Plan &plan, const Workload &workload, const std::string &name);
+
+/// The workload with whole blocks to decode, or for an encoder with no tokens. Fails, naming the
+/// flag to lower, unless that fits in the plan's context.
 Workload fitted(Workload workload, const rlx::Plan &plan, size_t blockLength);
 
 double hitRate(const rlx::ExpertUse &use);

@@ -1,8 +1,8 @@
+#include "compiler/import/settings/Settings.h"
 #include "compiler/import/text/TextDescription.h"
 #include "compiler/import/tokenizer/TokenizerJson.h"
 #include "runtime/support/Fail.h"
 #include "runtime/support/File.h"
-#include "runtime/support/Json.h"
 #include "runtime/text/Utf8.h"
 
 #include <cmath>
@@ -14,55 +14,41 @@ namespace {
 
 using rlx::Json;
 
-/// A broken link counts, so that reading it fails instead of the file being left out.
-bool isPresent(const fs::path &path) {
-  std::error_code ignored;
-  return fs::exists(fs::symlink_status(path, ignored));
+/// One id or a list. A negative id stands for none.
+std::set<rlx::Token> readTokens(const Settings &settings, const char *key) {
+  std::set<rlx::Token> ids;
+  for (const Json &id : settings[key]) {
+    if (!id.is_number_integer() || id.get<double>() > INT32_MAX)
+      settings.failExpected(key, "a token id or a list of them");
+    if (id.get<int64_t>() >= 0)
+      ids.insert(id.get<rlx::Token>());
+  }
+  return ids;
 }
 
-/// An object in a JSON file. An absent file is an empty object, and a null value an absent one.
-struct Settings {
-  std::string file;
-  Json json;
-
-  static Settings read(const fs::path &path) {
-    return {path.string(), isPresent(path) ? rlx::readJsonObject(path) : Json::object()};
+/// The defaults are those of transformers' config classes, and the layouts those of its processors.
+rlx::MediaMarkers readMediaMarkers(const Settings &config) {
+  using enum rlx::MediaKind;
+  const auto id = [&](const std::string &role, int fallback) {
+    const auto read = [&](const char *suffix, int otherwise) {
+      return config.integer((role + suffix).c_str(), 0, INT32_MAX, otherwise);
+    };
+    return read("_token_id", read("_token_index", fallback));
+  };
+  const Json &type = config["model_type"];
+  if (type == "gemma3") {
+    const rlx::Token begin = id("boi", 255'999);
+    return {{Image, {begin, begin, id("image", 262'144), id("eoi", 256'000), "\n\n"}}};
   }
-
-  const Json *find(const std::string &key) const {
-    const auto found = json.find(key);
-    return found == json.end() || found->is_null() ? nullptr : &*found;
-  }
-
-  [[noreturn]] void failExpected(const std::string &key, std::string_view what) const {
-    rlx::fail("{}: \"{}\" must be {}, but is {}", file, key, what,
-              find(key)->dump(-1, ' ', true).substr(0, 100));
-  }
-
-  bool flag(const std::string &key) const {
-    if (find(key) && !find(key)->is_boolean())
-      failExpected(key, "true or false");
-    return find(key) && find(key)->get<bool>();
-  }
-
-  double number(const std::string &key, double fallback) const {
-    if (find(key) && !(find(key)->is_number() && std::abs(find(key)->get<double>()) < 1e9))
-      failExpected(key, "a number below a billion");
-    return find(key) ? find(key)->get<double>() : fallback;
-  }
-
-  /// One id or a list. A negative id stands for none.
-  std::set<rlx::Token> tokens(const std::string &key) const {
-    std::set<rlx::Token> ids;
-    for (const Json &id : find(key) ? *find(key) : Json::array()) {
-      if (!id.is_number_integer() || id.get<double>() > INT32_MAX)
-        failExpected(key, "a token id or a list of them");
-      if (id.get<int64_t>() >= 0)
-        ids.insert(id.get<rlx::Token>());
-    }
-    return ids;
-  }
-};
+  if (type != "gemma4" && type != "gemma4_unified")
+    return {};
+  const auto between = [](rlx::Token begin, rlx::Token placeholder, rlx::Token end) {
+    return rlx::Markers{placeholder, begin, placeholder, end};
+  };
+  return {{Image, between(id("boi", 255'999), id("image", 258'880), id("eoi", 258'882))},
+          {Audio, between(id("boa", 256'000), id("audio", 258'881), id("eoa", 258'883))},
+          {Video, between(id("boi", 255'999), id("video", 258'884), id("eoi", 258'882))}};
+}
 
 std::string readTemplateFile(const fs::path &path) {
   std::string source = isPresent(path) ? rlx::readFile(path, 10'000'000) : "";
@@ -74,8 +60,8 @@ std::string readTemplateFile(const fs::path &path) {
 
 /// "chat_template" is a template, an object of named ones, or a list of {"name", "template"}.
 void readTemplates(const Settings &settings, rlx::ChatTemplate &out) {
-  const Json *value = settings.find("chat_template");
-  if (!value || !out.source.empty())
+  const Json &value = settings["chat_template"];
+  if (value.is_null() || !out.source.empty())
     return;
   const auto add = [&](const Json &name, const Json &source) {
     if (!source.is_string())
@@ -83,9 +69,9 @@ void readTemplates(const Settings &settings, rlx::ChatTemplate &out) {
     if (name == "default" || name == "tool_use")
       source.get_to(name == "default" ? out.source : out.toolSource);
   };
-  if (!value->is_structured())
-    return add("default", *value);
-  for (const auto &[key, entry] : value->items())
+  if (!value.is_structured())
+    return add("default", value);
+  for (const auto &[key, entry] : value.items())
     if (entry.is_object())
       add(entry.value("name", Json()), entry.value("template", Json()));
     else
@@ -111,12 +97,12 @@ rlx::SamplingOptions readSampling(const Settings &settings) {
   options.topP = settings.number("top_p", 1);
   options.minP = settings.number("min_p", 0);
   options.repetitionPenalty = settings.number("repetition_penalty", 1);
-  for (const rlx::Token token : settings.tokens("suppress_tokens"))
+  for (const rlx::Token token : readTokens(settings, "suppress_tokens"))
     options.logitBias[token] = -INFINITY;
   try {
     options.validate();
   } catch (const rlx::Error &error) {
-    rlx::fail("{}: {}", settings.file, error.what());
+    rlx::fail("{}: {}", settings.file(), error.what());
   }
   return options;
 }
@@ -125,7 +111,7 @@ rlx::SamplingOptions readSampling(const Settings &settings) {
 
 TextDescription readFolderText(const fs::path &folder) {
   const Settings config = Settings::read(folder / "config.json");
-  const Settings textConfig{config.file, config.json.value("text_config", Json())};
+  const Settings textConfig = config.section("text_config");
   const Settings generation = Settings::read(folder / "generation_config.json");
   const Settings tokenizer = Settings::read(folder / "tokenizer_config.json");
 
@@ -136,12 +122,13 @@ TextDescription readFolderText(const fs::path &folder) {
 
   rlx::TextSettings &settings = description.settings;
   for (const Settings *source : {&generation, &config, &textConfig})
-    settings.stopTokens.merge(source->tokens("eos_token_id"));
+    settings.stopTokens.merge(readTokens(*source, "eos_token_id"));
+  settings.media = readMediaMarkers(config);
   // LLaDA2 generates by code of its own, which holds these ids and reads no sampling defaults.
-  if (config.json.value("model_type", Json()) == "llada2_moe")
+  if (config["model_type"] == "llada2_moe")
     description.diffusion = {.mask = 156895, .end = 156892};
   else // Older checkpoints keep the defaults in config.json.
-    settings.sampling = readSampling(generation.json.empty() ? config : generation);
+    settings.sampling = readSampling(generation.json().empty() ? config : generation);
 
   rlx::ChatTemplate &chatTemplate = settings.chatTemplate;
   chatTemplate.source = readTemplateFile(folder / "chat_template.jinja");
@@ -151,9 +138,9 @@ TextDescription readFolderText(const fs::path &folder) {
 
   // As in transformers, the older file wins unless tokenizer_config.json is of the newer kind.
   const Settings older = Settings::read(folder / "special_tokens_map.json");
-  if (!tokenizer.find("added_tokens_decoder"))
-    readSpecialTokens(older.json, chatTemplate.specialTokens);
-  readSpecialTokens(tokenizer.json, chatTemplate.specialTokens);
+  if (!tokenizer.has("added_tokens_decoder"))
+    readSpecialTokens(older.json(), chatTemplate.specialTokens);
+  readSpecialTokens(tokenizer.json(), chatTemplate.specialTokens);
   return description;
 }
 

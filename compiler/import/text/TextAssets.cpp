@@ -4,6 +4,8 @@
 #include "runtime/support/Fail.h"
 #include "runtime/text/Tokenizer.h"
 
+#include <algorithm>
+
 namespace rlxc {
 namespace {
 
@@ -26,6 +28,57 @@ std::optional<rlx::Token> findEndOfTurn(const rlx::ChatTemplate &chatTemplate,
   return !after.empty() && tokenizer.isSpecial(after[0]) ? std::optional(after[0]) : std::nullopt;
 }
 
+/// Makes sure that the token is matched in a template's text, and never in a message's.
+void makeControl(TokenizerSpec &spec, rlx::Token id) {
+  const auto added = std::ranges::find(spec.added, id, &TokenizerSpec::AddedToken::id);
+  if (added != spec.added.end())
+    added->control = true;
+  // Gemma 4's processor adds its video token itself, as the first checkpoints did not.
+  else if (id < std::ssize(spec.vocabulary) && !spec.vocabulary[id].empty())
+    spec.added.push_back({.text = spec.vocabulary[id], .id = id, .special = true});
+}
+
+/// A template that opens, shows or strips thinking spells out one of its markers.
+std::optional<rlx::ThinkingMarkers> findThinking(const TokenizerSpec &spec,
+                                                 std::string_view chatTemplate) {
+  constexpr struct {
+    std::string_view open, close, label;
+  } kStyles[] = {{"<|channel>", "<channel|>", "thought\n"}, {"<think>", "</think>", ""}};
+  for (const auto &style : kStyles) {
+    const auto open = std::ranges::find(spec.added, style.open, &TokenizerSpec::AddedToken::text);
+    const auto close = std::ranges::find(spec.added, style.close, &TokenizerSpec::AddedToken::text);
+    const bool isUsed = chatTemplate.find(style.open) != std::string_view::npos ||
+                        chatTemplate.find(style.close) != std::string_view::npos;
+    if (isUsed && open != spec.added.end() && close != spec.added.end())
+      return rlx::ThinkingMarkers{open->id, close->id, std::string(style.label)};
+  }
+  return {};
+}
+
+/// Finds the markers of thinking, and keeps messages from forging those or any of the media's.
+void markControlTokens(TokenizerSpec &spec, rlx::TextSettings &settings) {
+  const std::string source = settings.chatTemplate.source + settings.chatTemplate.toolSource;
+  markTemplateTokens(spec, source);
+  settings.thinking = findThinking(spec, source);
+  if (settings.thinking)
+    for (const rlx::Token token : {settings.thinking->open, settings.thinking->close})
+      makeControl(spec, token);
+  for (const auto &[kind, markers] : settings.media)
+    for (const rlx::Token token : {markers.marker, markers.begin, markers.placeholder, markers.end})
+      makeControl(spec, token);
+}
+
+/// Whether the template writes `marker` for a message's image. A fine-tune's may know only text.
+bool placesImages(const rlx::ChatTemplate &chatTemplate, std::string_view marker) {
+  constexpr std::string_view kRequest = R"({"messages": [{"role": "user", "content":
+      [{"type": "image"}, {"type": "text", "text": "Question"}]}]})";
+  try {
+    return chatTemplate.render(kRequest, "a chat").text.find(marker) != std::string::npos;
+  } catch (const rlx::Error &) {
+    return false;
+  }
+}
+
 } // namespace
 
 Assets packTextAssets(TextDescription description) {
@@ -35,7 +88,7 @@ Assets packTextAssets(TextDescription description) {
   std::optional<rlx::Token> mask;
   std::optional<rlx::Token> end;
   if (description.tokenizer) {
-    markTemplateTokens(*description.tokenizer, chatTemplate.source + chatTemplate.toolSource);
+    markControlTokens(*description.tokenizer, settings);
     const std::string &blob = assets[rlx::kTokenizerAsset] = packTokenizer(*description.tokenizer);
     const rlx::Tokenizer tokenizer(std::as_bytes(std::span(blob)));
     const auto special = [&](const char *name) {
@@ -52,6 +105,11 @@ Assets packTextAssets(TextDescription description) {
     for (const auto &token : {end, findEndOfTurn(chatTemplate, tokenizer)})
       if (token)
         settings.stopTokens.insert(*token);
+    if (const auto image = settings.media.find(rlx::MediaKind::Image);
+        image != settings.media.end() &&
+        !placesImages(chatTemplate, tokenizer.spelling(image->second.marker)))
+      for (const auto &[kind, markers] : settings.media)
+        settings.chatTemplate.inlineMarkers[kind] = tokenizer.spelling(markers.marker);
     std::erase_if(settings.sampling.logitBias,
                   [&](const auto &ban) { return ban.first >= tokenizer.size(); });
   }

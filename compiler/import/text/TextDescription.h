@@ -29,8 +29,8 @@ TextDescription readFolderText(const std::filesystem::path &folder);
 /// Reads the same from the metadata of a GGUF file.
 TextDescription readGgufText(const std::filesystem::path &file);
 
-/// Settles the BOS and the mask, adds the EOS and the end of a chat turn to the stop tokens, and
-/// packs it all.
+/// Settles the BOS, the mask and the markers of thinking, adds the EOS and the end of a chat turn
+/// to the stop tokens, and packs it all.
 Assets packTextAssets(TextDescription description);
 
 } // namespace rlxc

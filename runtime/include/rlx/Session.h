@@ -5,6 +5,7 @@
 
 #include <concepts>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,50 +14,6 @@
 #include <vector>
 
 namespace rlx {
-
-struct GenerateOptions {
-  /// Unset goes on until the model stops or its context is full.
-  std::optional<size_t> maxTokens;
-  /// Unset takes Model::samplingDefaults().
-  std::optional<SamplingOptions> sampling;
-  /// The text ends before the first of these that appears in it.
-  std::vector<std::string> stopStrings;
-  /// Goes on past the tokens that end a text or a turn, as a benchmark must.
-  bool ignoreStopTokens = false;
-  /// Where the text repeats the prompt or itself, checks several tokens in one step. The tokens are
-  /// the same either way.
-  bool speculate = true;
-  /// Only for a diffusion model, where unset takes the defaults.
-  std::optional<DiffusionOptions> diffusion;
-  /// Is called after each step of a diffusion model, once the text that it made final has streamed.
-  std::function<void(const BlockState &)> onBlock;
-};
-
-enum class FinishReason {
-  Stop,      ///< A stop token or a stop string.
-  Length,    ///< `maxTokens`, or the end of the context.
-  Cancelled, ///< The callback returned false.
-};
-
-struct Generation {
-  /// Valid UTF-8, and the sum of the streamed pieces. Empty if the model has no tokenizer.
-  std::string text;
-  /// Every token that was sampled, a final stop token too.
-  std::vector<Token> tokens;
-  FinishReason finishReason = FinishReason::Stop;
-  size_t promptTokens = 0;
-  /// How many of the prompt's tokens were in the cache, and so not computed again.
-  size_t cachedTokens = 0;
-  /// How many tokens speculation guessed, and how many of them were right and so took no step.
-  size_t draftedTokens = 0;
-  size_t acceptedTokens = 0;
-  /// How many steps a diffusion model took after the prompt's whole blocks.
-  size_t diffusionSteps = 0;
-  /// The time to compute the prompt, and the time after that. The prompt's logits give the first
-  /// token, except in a diffusion model.
-  double promptSeconds = 0;
-  double decodeSeconds = 0;
-};
 
 /// Receives text as it is generated, in whole characters. It is called after every token, and
 /// after steps that give none, so a piece may be empty. It returns nothing, or false to cancel.
@@ -81,8 +38,60 @@ private:
   std::function<bool(std::string_view)> function_;
 };
 
+struct GenerateOptions {
+  /// Unset goes on until the model stops or its context is full.
+  std::optional<size_t> maxTokens;
+  /// Unset takes Model::samplingDefaults().
+  std::optional<SamplingOptions> sampling;
+  /// The text ends before the first of these that appears in it.
+  std::vector<std::string> stopStrings;
+  /// Goes on past the tokens that end a text or a turn, as a benchmark must.
+  bool ignoreStopTokens = false;
+  /// Where the text repeats the prompt or itself, checks several tokens in one step. The tokens are
+  /// the same either way.
+  bool speculate = true;
+  /// Receives the thinking of a chat's reply. For those tokens the text's pieces are empty.
+  TextCallback onThinking;
+  /// Only for a diffusion model, where unset takes the defaults.
+  std::optional<DiffusionOptions> diffusion;
+  /// Is called after each step of a diffusion model, once the text that it made final has streamed.
+  std::function<void(const BlockState &)> onBlock;
+};
+
+enum class FinishReason {
+  Stop,      ///< A stop token or a stop string.
+  Length,    ///< `maxTokens`, or the end of the context.
+  Cancelled, ///< The callback returned false.
+};
+
+struct Generation {
+  /// Valid UTF-8, and the sum of the streamed pieces. Empty if the model has no tokenizer.
+  std::string text;
+  /// What the model thought in a chat's reply. It is no part of the text.
+  std::string thinking;
+  /// Every token that was sampled, a final stop token too.
+  std::vector<Token> tokens;
+  FinishReason finishReason = FinishReason::Stop;
+  size_t promptTokens = 0;
+  /// How many of the prompt's tokens were in the cache, and so not computed again.
+  size_t cachedTokens = 0;
+  /// How many pictures, frames and sounds went through a tower, and the time for that.
+  size_t towerRuns = 0;
+  double towerSeconds = 0;
+  /// How many tokens speculation guessed, and how many of them were right and so took no step.
+  size_t draftedTokens = 0;
+  size_t acceptedTokens = 0;
+  /// How many steps a diffusion model took after the prompt's whole blocks.
+  size_t diffusionSteps = 0;
+  /// The time for the prompt besides that of its towers, and the time after it. The prompt's logits
+  /// give the first token, except in a diffusion model.
+  double promptSeconds = 0;
+  double decodeSeconds = 0;
+};
+
 /// Continues prompts. Each call takes a whole prompt, and computes only what follows the part that
-/// it shares with the last call's prompt and output. One thread at a time may use a session.
+/// it shares with the last call's prompt and output, in tokens and in the content of media. One
+/// thread at a time may use a session.
 class Session {
 public:
   explicit Session(Model model) : model_(std::move(model)), sequence_(model_.plan()) {}
@@ -96,15 +105,15 @@ public:
   /// Continues exactly these tokens. An empty prompt, or one longer than the context, throws.
   Generation generate(std::span<const Token> prompt, const TextCallback &onText = {},
                       const GenerateOptions &options = {});
+  /// The same with media, whose rows must be as many as their placeholders.
+  Generation generate(const Prompt &prompt, const TextCallback &onText = {},
+                      const GenerateOptions &options = {});
 
 private:
-  friend class Chat;
-  /// `newText` drops the space that some tokenizers put at the start of a text.
-  Generation run(std::span<const Token> prompt, const TextCallback &onText,
-                 const GenerateOptions &options, bool newText);
-
   Model model_;
   Sequence sequence_;
+  /// Of the media in the sequence, by position.
+  std::map<size_t, std::string> mediaHashes_;
   /// Of the blocks that a diffusion model's sequence was fed in.
   int blockLength_ = 0;
 };

@@ -38,6 +38,8 @@ public:
   std::string decode(std::span<const Token> tokens) const;
 
   bool hasChatTemplate() const;
+  /// Whether the template heeds the variable enable_thinking.
+  bool hasThinkingSwitch() const;
   /// Exactly the template's text, with the prompt for the model's reply.
   std::string renderChat(std::string_view request, std::string_view name = "the request") const;
   /// That text as tokens, with one BOS if the model wants one. Quoted markers stay text.

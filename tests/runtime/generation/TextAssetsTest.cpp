@@ -43,7 +43,7 @@ TEST_CASE("stop tokens come from every file, and from the end of a turn") {
   CHECK(settingsOf(folder).stopTokens == std::set{kEos, 20, 21, 22, 23});
 
   folder.write("generation_config.json", R"({"eos_token_id": "<eos>"})");
-  CHECK_THROWS_WITH(settingsOf(folder), Contains("generation_config.json: \"eos_token_id\" must"));
+  CHECK_THROWS_WITH(settingsOf(folder), Contains("generation_config.json has \"eos_token_id\""));
 }
 
 TEST_CASE("sampling defaults mean what they do in transformers") {
