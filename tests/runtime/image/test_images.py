@@ -172,6 +172,16 @@ def test_colour_profiles(driver, kind, mode, profile):
     assert np.abs(actual - np.asarray(shown(data), float)).max() > 10
 
 
+def test_a_matrix_profile_is_within_a_level_of_lcms_for_colours_all_over(driver):
+    profile = files.rgb_profile(files.DISPLAY_P3)
+    stored = Image.fromarray(np.random.default_rng(1).integers(0, 256, (700, 700, 3), np.uint8))
+    expected = ImageCms.profileToProfile(
+        stored, io.BytesIO(profile), ImageCms.createProfile("sRGB")
+    )
+    actual = driver.decode(save(stored, "PNG", icc_profile=profile))
+    assert np.abs(actual - np.asarray(expected, float)).max() <= 1
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_srgb_and_unusable_profiles_change_nothing(driver, kind):
     built_in = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
