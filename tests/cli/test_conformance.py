@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from harness import DATA, evaluate
+from harness import DATA
 from safetensors.numpy import load_file
 
 CASES = {path.parent.name: json.loads(path.read_text()) for path in DATA.glob("*/case.json")}
@@ -16,7 +16,7 @@ def cases_of(kind: str) -> list[str]:
 
 def relative_error(got: np.ndarray, want: np.ndarray, precision: str) -> float:
     """At f32 the worst row. Below it, rounding may spoil a row, but not a stretch of them."""
-    rows = np.linalg.norm(got - want, axis=-1) / np.linalg.norm(want, axis=-1)
+    rows = (np.linalg.norm(got - want, axis=-1) / np.linalg.norm(want, axis=-1)).ravel()
     if precision == "f32":
         return rows.max()
     stretches = np.lib.stride_tricks.sliding_window_view(rows, min(16, len(rows)))
@@ -30,19 +30,22 @@ def test_model(rlxc, rlx, tmp_path, name, precision):
     rlxc("compile", case / "model", "-o", plan, "--precision", precision, *spec["compile_flags"])
     expected = load_file(case / "expected.safetensors")
 
-    def run(*flags):
-        return evaluate(
-            rlx, plan, case / "input.safetensors", tmp_path, *spec["eval_flags"], *flags
-        )
+    source, out = case / "input.safetensors", tmp_path / "out.safetensors"
+    inputs = ["-i", source] if source.exists() else []
 
-    logits = run("--threads", 2)["logits"]
-    rows = logits[:: spec["row_step"]]
-    assert rows.shape == expected["logits"].shape
-    assert np.isfinite(logits).all()
-    assert relative_error(rows, expected["logits"], precision) <= spec["tolerance"][precision]
+    def run(*flags):
+        rlx("eval", plan, *inputs, "-o", out, *spec["eval_flags"], *flags, cwd=case)
+        return load_file(out)
+
+    key = "logits" if "logits" in expected else "features"
+    result = run("--threads", 2)[key]
+    rows = result[:: spec["row_step"]]
+    assert rows.shape == expected[key].shape
+    assert np.isfinite(result).all()
+    assert relative_error(rows, expected[key], precision) <= spec["tolerance"][precision]
 
     for flags in [("--threads", 1), ("--threads", 3), *(("--chunk", n) for n in spec["chunks"])]:
-        assert np.array_equal(run(*flags)["logits"].view(np.uint32), logits.view(np.uint32)), flags
+        assert np.array_equal(run(*flags)[key].view(np.uint32), result.view(np.uint32)), flags
 
     if precision == "f32" and "tokens" in expected:
         want = expected["tokens"].tolist()

@@ -1,26 +1,34 @@
-"""SmolLM2's published weights, from the user's Hugging Face cache or the hub.
+"""The published weights of SmolLM2 and ViT, from the user's Hugging Face cache or the hub.
 
 data/smollm2-greedy.json holds what transformers 5.17 gives at f32: each prompt through the chat
 template, and then 64 greedy tokens that do not stop at the end of the turn.
+data/vit-base-scores.json holds its class scores for data/siglip-photo/a.png.
 """
 
 import json
 import os
 
+import numpy as np
 import pytest
 from harness import DATA, Program, evaluate, write_ids
+from safetensors.numpy import load_file
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+VIT = "google/vit-base-patch16-224"
+
+
+def with_download(build_dir, model: str) -> Program:
+    program = Program(build_dir / "bin/rlxc", dict(os.environ))
+    fetched = program.call("compile", model, "--emit", "hir")
+    problem = fetched.stderr.decode().partition("error: ")[2]
+    if any(word in problem for word in ("http", "HTTP", "HF_", "download")):
+        pytest.skip(f"{model} could not be downloaded: {problem}")
+    return program
 
 
 @pytest.fixture(scope="module")
 def online(build_dir) -> Program:
-    program = Program(build_dir / "bin/rlxc", dict(os.environ))
-    fetched = program.call("compile", MODEL, "--emit", "hir")
-    problem = fetched.stderr.decode().partition("error: ")[2]
-    if any(word in problem for word in ("http", "HTTP", "HF_", "download")):
-        pytest.skip(f"{MODEL} could not be downloaded: {problem}")
-    return program
+    return with_download(build_dir, MODEL)
 
 
 def test_greedy_tokens_at_f32_are_those_of_transformers(online, rlx, tmp_path):
@@ -42,4 +50,16 @@ def test_each_precision_answers_and_stays_near_f32(online, rlx, tmp_path, precis
     online("compile", MODEL, "-o", plan, "--precision", precision)
     assert "Paris" in rlx("run", plan, "What is the capital of France?", "--max-tokens", 40)
     assert json.loads(online("verify", plan, MODEL, "--json"))["kl_mean"] < limit
+    plan.unlink()
+
+
+@pytest.mark.parametrize(("precision", "least"), [("f32", 0.9999), ("bf16", 0.999), ("q8", 0.99)])
+def test_vit_scores_a_file_as_transformers_does(build_dir, rlx, tmp_path, precision, least):
+    plan, image = tmp_path / "plan.rlx", ("--image", DATA / "siglip-photo/a.png")
+    with_download(build_dir, VIT)("compile", VIT, "-o", plan, "--precision", precision)
+    want = json.loads((DATA / "vit-base-scores.json").read_text())
+    assert rlx("run", plan, *image, "--top", 1).endswith(f"%  {want['label']}\n")
+    rlx("run", plan, *image, "-o", tmp_path / "scores")
+    [got] = load_file(tmp_path / "scores")["features"]
+    assert got @ want["scores"] / np.linalg.norm(got) / np.linalg.norm(want["scores"]) >= least
     plan.unlink()

@@ -121,7 +121,7 @@ TEST_CASE("a reply streams whole characters, and says why it ended") {
   const auto reply = [&](std::string_view text, const GenerateOptions &options) {
     std::string streamed;
     const TextCallback onText = [&](std::string_view piece) { streamed += piece; };
-    Reply reply(TextStream(tokenizer), stopTokens, 100, onText, options);
+    Reply reply(TextStream(tokenizer), std::nullopt, stopTokens, 100, onText, options);
     for (const Token token : tokenizer.encode(text))
       if (reply.room() > 0)
         reply.add(token);
