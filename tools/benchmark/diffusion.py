@@ -1,4 +1,4 @@
-"""Times LLaDA2's original PyTorch code and rlxc side by side, both at bf16 on the CPU.
+"""Times LLaDA2's original PyTorch code and rlxc at bf16 side by side, on the CPU.
 
     python -m tools.benchmark.diffusion TIDE_CHECKOUT CHECKPOINT
 
@@ -38,6 +38,7 @@ class Job:
     steps: int
     mask: int
     threads: int
+    peer_dtype: str
 
 
 @dataclass
@@ -63,7 +64,8 @@ def _time_original(
     torch = importlib.import_module("torch")
     original = importlib.import_module("model.modeling_llada2_moe")
     torch.set_num_threads(job.threads)
-    model = original.LLaDA2MoeModelLM.from_pretrained(checkpoint, dtype=torch.bfloat16).eval()
+    dtype = getattr(torch, job.peer_dtype)
+    model = original.LLaDA2MoeModelLM.from_pretrained(checkpoint, dtype=dtype).eval()
     for _, layer in model.moe_layers:
         layer.gpu_expert_budget = 0  # Or the first block would move experts to a GPU.
     passes: list[None] = []
@@ -119,8 +121,10 @@ def _compare(arguments: argparse.Namespace, folder: Path) -> dict[str, object]:
     # Any id will do for the mask, as the time does not depend on what the text means.
     mask = min(156895, read_json(arguments.checkpoint / "config.json")["vocab_size"] - 1)
     prompt = np.random.default_rng(1).integers(mask, size=256).tolist()
-    job = Job(prompt, arguments.blocks, arguments.steps, mask, arguments.threads)
-    choices = [Settings(*pair) for pair in itertools.product(("sdpa", "eager"), (True, False))]
+    job = Job(prompt, arguments.blocks, arguments.steps, mask, arguments.threads, arguments.peer_dtype)
+    # The peer's mask is always bf16, which sdpa refuses beside f32.
+    attentions = ("sdpa", "eager") if job.peer_dtype == "bfloat16" else ("eager",)
+    choices = [Settings(*pair) for pair in itertools.product(attentions, (True, False))]
     peer, ours = [], []
     for _ in range(arguments.rounds):
         # A process of its own, so that the peer's memory and threads are gone when rlxc runs.
@@ -139,7 +143,7 @@ def _compare(arguments: argparse.Namespace, folder: Path) -> dict[str, object]:
         "tokens": job.blocks * _BLOCK,
         "steps": job.blocks * job.steps,
         "threads": job.threads,
-        "peer_settings": vars(choices[0]),
+        "peer_settings": vars(choices[0]) | {"dtype": job.peer_dtype},
         "peer_seconds": [timing.seconds for timing in peer],
         "rlxc_seconds": [timing.seconds for timing in ours],
         "speedup": median(a.seconds / b.seconds for a, b in zip(peer, ours, strict=True)),
@@ -164,6 +168,8 @@ def main() -> None:
     add("--plan", type=Path, help="the checkpoint's bf16 plan, compiled there if it is absent")
     add("--blocks", type=_count, default=1, help="blocks of 32 tokens to generate (1)")
     add("--steps", type=_count, default=32, choices=range(1, 33), metavar="N", help="a block (32)")
+    dtypes = ("bfloat16", "float32")
+    add("--peer-dtype", choices=dtypes, default=dtypes[0], help="f32 can be its faster one")
     add("--rounds", type=_count, default=3, help="turns for each engine (3)")
     add("--threads", type=_count, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
