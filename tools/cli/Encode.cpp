@@ -63,7 +63,7 @@ Entry featuresEntry(const rlx::PlanInfo::Encoder &encoder, int64_t rows, int64_t
 void saveFeatures(const rlx::Encoder &encoder, std::span<const fs::path> files,
                   const MediaFlags &flags, const std::string &path) {
   checkKeepsInputs(path, {files.begin(), files.end()});
-  rlx::AtomicFile{path}; // Fails now if the output cannot be made.
+  const rlx::AtomicFile probe(path); // Fails now, and not at the end, if it cannot be made.
   const std::unique_ptr<FILE, int (*)(FILE *)> spool(std::tmpfile(), std::fclose);
   if (!spool)
     rlx::failWithErrno("cannot make a temporary file");
