@@ -143,18 +143,22 @@ void Plan::State::addRows(const Piece &piece, int32_t sequence) {
 
 void Plan::State::runPieces(Observer *observer) {
   step_.clear();
-  int outputs = 0;
+  // Where the logits so far end, and whether they have gaps.
+  const float *end = nullptr;
+  bool scattered = false;
   for (int32_t index = 0; index < std::ssize(pieces_); ++index) {
     const Piece &piece = pieces_[index];
     addRows(piece, index);
-    if (!piece.logits.empty()) {
+    if (piece.logits.empty())
+      continue;
+    if (!end)
       step_.output = piece.logits.data();
-      step_.shortlist = outputs == 0 && piece.feed->asked.empty() ? piece.feed->shortlist : nullptr;
-      step_.fed = piece.feed->tokens.last(piece.feed->logits.size() / info.vocabularySize);
-      ++outputs;
-    }
+    step_.shortlist = !end && piece.feed->asked.empty() ? piece.feed->shortlist : nullptr;
+    step_.fed = piece.feed->tokens.last(piece.feed->logits.size() / info.vocabularySize);
+    scattered |= end && end != piece.logits.data();
+    end = piece.logits.data() + piece.logits.size();
   }
-  if (outputs > 1) {
+  if (scattered) {
     mixed_.resize(step_.asked.size() * info.vocabularySize);
     step_.output = mixed_.data();
   }
@@ -163,7 +167,7 @@ void Plan::State::runPieces(Observer *observer) {
 
   const float *computed = step_.output;
   for (const Piece &piece : pieces_) {
-    if (outputs > 1)
+    if (scattered)
       std::copy_n(computed, piece.logits.size(), piece.logits.data());
     computed += piece.logits.size();
     Sequence::State &sequence = *piece.feed->sequence->state_;

@@ -17,6 +17,7 @@ public:
 
   /// 0 keeps all positions.
   int64_t window() const { return window_; }
+  uint64_t pageBytes() const { return pageBytes_; }
 
   /// A copy of `original`, or else zeros. Attention multiplies unwritten values by zero, so they
   /// must be finite.
@@ -38,6 +39,8 @@ public:
 
   /// As abi::Cache wants them. A page that was given back is null.
   std::byte *const *addresses() const { return addresses_.data(); }
+  size_t size() const { return addresses_.size(); }
+  uint64_t pageBytes() const { return pool_->pageBytes(); }
 
   /// Makes the positions from `begin` to `end` writable.
   void prepare(int64_t begin, int64_t end);

@@ -65,4 +65,13 @@ size_t Sequence::rewind(size_t length) {
   return reached;
 }
 
+std::vector<Sequence::Page> Sequence::pages() const {
+  std::vector<Page> pages;
+  for (const PageTable &table : state_->tables)
+    for (const std::byte *address : std::span(table.addresses(), table.size()))
+      if (address)
+        pages.push_back({address, table.pageBytes()});
+  return pages;
+}
+
 } // namespace rlx

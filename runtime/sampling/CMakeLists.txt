@@ -1,3 +1,3 @@
 rlx_library(rlx_sampling
-  SOURCES Blocks.cpp Draw.cpp Penalties.cpp Sampler.cpp TopK.cpp
+  SOURCES Blocks.cpp Draw.cpp Penalties.cpp Sampler.cpp Scorer.cpp TopK.cpp
   PUBLIC rlx_support)

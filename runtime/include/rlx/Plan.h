@@ -78,6 +78,19 @@ struct PlanInfo {
     size_t featureRows(int inputHeight, int inputWidth) const;
   };
 
+  struct Port {
+    std::string name;
+    int width = 0;
+  };
+  /// An encoder of rows whose columns have names. rlx/Network.h runs it.
+  struct Network {
+    /// In the order in which they lie side by side.
+    std::vector<Port> inputs;
+    Port output;
+    /// Whether each row is on its own, so that any number can be given. Else they are a sequence.
+    bool independent = false;
+  };
+
   int formatVersion = 0;
   std::string compilerVersion;
   std::string architecture;
@@ -92,6 +105,7 @@ struct PlanInfo {
   /// own token, not for the next.
   bool diffusion = false;
   std::optional<Encoder> encoder;
+  std::optional<Network> network;
   /// The encoders that come with a language model. Sizes of the file and its weights include them.
   std::vector<PlanInfo> towers;
   /// Of a tower: "vision" or "audio".
@@ -188,6 +202,7 @@ public:
 
   /// Appends to several different sequences in one batch. The logits have the same bits however
   /// tokens are batched. A token out of range or a full context throws, and changes nothing.
+  /// Logits that lie back to back, in the order of the feeds, are written without a copy.
   /// An observer is told of each kernel that runs; see rlx/Observer.h.
   void forward(std::span<const Feed> feeds, Observer *observer = nullptr) const;
 
@@ -230,6 +245,14 @@ public:
   /// returns it. Of the tokens appended since the last rewind, up to 128 can always be taken back,
   /// unless their logits were NaN: then it goes back to before all that the overflow has touched.
   size_t rewind(size_t length);
+
+  struct Page {
+    /// Equal for sequences that share the page.
+    const void *address;
+    uint64_t bytes;
+  };
+  /// The memory that holds its keys and values.
+  std::vector<Page> pages() const;
 
 private:
   friend class Plan;
