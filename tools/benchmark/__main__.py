@@ -21,7 +21,7 @@ from .chart import chart
 from .checkpoints import SHAPES
 from .ours import Ours
 from .peer import Peer
-from .process import BenchmarkError, note
+from .process import BenchmarkError, count, note
 from .results import Run
 from .rows import all_rows
 from .table import table, table_row
@@ -98,12 +98,6 @@ def _report(options: argparse.Namespace) -> None:
     print(table(run, details=options.details))
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive whole number")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m tools.benchmark",
@@ -120,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
         add = command.add_argument
         add("work", type=Path, help="the work folder")
         add("--peer", type=Path, required=True, help="the folder of llama-bench and its siblings")
-        add("--threads", type=_count, default=len(os.sched_getaffinity(0)), help="for both engines")
+        add("--threads", type=count, default=len(os.sched_getaffinity(0)), help="for both engines")
     for command in (run, report):
         example = "only these, such as decode, 'prefill-*/gemma-1b' or '*/q4'"
         command.add_argument("--rows", nargs="+", default=["*"], metavar="PATTERN", help=example)
@@ -135,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     add = run.add_argument
     add("--bin", type=Path, default=Path("build/bin"), help="the folder of rlxc and rlx")
     add("--avx2-peer", type=Path, help="as --peer, built for AVX2; adds the x86-64-v3 rows")
-    add("--rounds", type=_count, help="for every row, in place of its own number")
+    add("--rounds", type=count, help="for every row, in place of its own number")
     add("--list", action="store_true", help="print the rows' names, and measure nothing")
     add("-o", "--output", type=Path, help="the JSON file, by default a new one in WORK/results")
 

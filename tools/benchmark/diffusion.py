@@ -26,7 +26,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from .checkpoints import read_json
-from .process import BenchmarkError, note, run
+from .process import BenchmarkError, count, note, run
 
 _BLOCK = 32
 
@@ -121,7 +121,9 @@ def _compare(arguments: argparse.Namespace, folder: Path) -> dict[str, object]:
     # Any id will do for the mask, as the time does not depend on what the text means.
     mask = min(156895, read_json(arguments.checkpoint / "config.json")["vocab_size"] - 1)
     prompt = np.random.default_rng(1).integers(mask, size=256).tolist()
-    job = Job(prompt, arguments.blocks, arguments.steps, mask, arguments.threads, arguments.peer_dtype)
+    job = Job(
+        prompt, arguments.blocks, arguments.steps, mask, arguments.threads, arguments.peer_dtype
+    )
     # The peer's mask is always bf16, which sdpa refuses beside f32.
     attentions = ("sdpa", "eager") if job.peer_dtype == "bfloat16" else ("eager",)
     choices = [Settings(*pair) for pair in itertools.product(attentions, (True, False))]
@@ -151,12 +153,6 @@ def _compare(arguments: argparse.Namespace, folder: Path) -> dict[str, object]:
     }
 
 
-def _count(word: str) -> int:
-    if int(word) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(word)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -166,12 +162,12 @@ def main() -> None:
     add("checkpoint", type=Path, help="a LLaDA2 folder")
     add("--binaries", type=Path, default=Path("build/bin"), help="where rlxc and rlx are")
     add("--plan", type=Path, help="the checkpoint's bf16 plan, compiled there if it is absent")
-    add("--blocks", type=_count, default=1, help="blocks of 32 tokens to generate (1)")
-    add("--steps", type=_count, default=32, choices=range(1, 33), metavar="N", help="a block (32)")
+    add("--blocks", type=count, default=1, help="blocks of 32 tokens to generate (1)")
+    add("--steps", type=count, default=32, choices=range(1, 33), metavar="N", help="a block (32)")
     dtypes = ("bfloat16", "float32")
     add("--peer-dtype", choices=dtypes, default=dtypes[0], help="f32 can be its faster one")
-    add("--rounds", type=_count, default=3, help="turns for each engine (3)")
-    add("--threads", type=_count, default=len(os.sched_getaffinity(0)))
+    add("--rounds", type=count, default=3, help="turns for each engine (3)")
+    add("--threads", type=count, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     try:
         with tempfile.TemporaryDirectory() as folder:

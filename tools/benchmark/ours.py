@@ -25,13 +25,13 @@ class Ours:
     work: Workspace
     threads: int
 
-    def _command(self, name: str, *arguments: object) -> list[object]:
+    def command(self, name: str, *arguments: object) -> list[object]:
         program = "rlxc" if name in ("compile", "verify") else "rlx"
         return [self.binaries / program, name, *arguments, "--threads", self.threads]
 
     def report(self, name: str, *arguments: object) -> Any:
         """What `bench`, `profile` or `verify` prints."""
-        return json.loads(run(self._command(name, *arguments, "--json")).out)
+        return json.loads(run(self.command(name, *arguments, "--json")).out)
 
     def inspect(self, plan: Path) -> Any:
         return json.loads(run([self.binaries / "rlx", "inspect", plan, "--json"]).out)
@@ -56,7 +56,7 @@ class Ours:
         plan, stamp_file, stamp = self._names(model, precision, target)
         plan.parent.mkdir(exist_ok=True)
         flags = ["--target", target, *(["--precision", precision] if precision else [])]
-        finished = run(self._command("compile", model, "-o", plan, *flags))
+        finished = run(self.command("compile", model, "-o", plan, *flags))
         stamp_file.write_text(stamp)
         return finished
 
@@ -69,7 +69,7 @@ class Ours:
 
     def _run(self, plan: Path, prompt: str, tokens: int, *flags: object) -> list[object]:
         fixed = ["--raw", "--no-speculation", "--seed", 1]
-        return self._command("run", plan, prompt, *fixed, "--max-tokens", tokens, *flags)
+        return self.command("run", plan, prompt, *fixed, "--max-tokens", tokens, *flags)
 
     def generate(self, plan: Path, prompt: str, tokens: int, *, greedy: bool) -> Reply:
         sampling = ["--temperature", 0] if greedy else []

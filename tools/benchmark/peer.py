@@ -13,7 +13,7 @@ from .workspace import Workspace, identity
 # Flags of llama-bench and their values.
 Settings = dict[str, str]
 
-_FIRST_GUESS = {"-rtr": "1", "-fa": "1", "-mqkv": "0", "-no-fug": "0", "-ub": "512"}
+FIRST_GUESS = {"-rtr": "1", "-fa": "1", "-mqkv": "0", "-no-fug": "0", "-ub": "512"}
 _SWITCHES = [{"-rtr": "0"}, {"-fa": "0"}, {"-mqkv": "1"}, {"-no-fug": "1"}]
 _ATTENTION = [{"-fa": "0"}, {"-fa": "1"}]
 _CACHES = [{"-ctk": "q8_0"}, {"-ctk": "q8_0", "-ctv": "q8_0"}, {"-ctk": "bf16", "-ctv": "bf16"}]
@@ -102,7 +102,7 @@ class Peer:
         search = _SEARCHES[work]
 
         def find() -> Settings:
-            start = self.settings(model, search.start) if search.start else _FIRST_GUESS
+            start = self.settings(model, search.start) if search.start else FIRST_GUESS
             note(f"  Finding the peer's best settings for {work} of {model.name}")
             return best_settings(
                 start, search.changes, lambda settings: self.rate(model, settings, **search.trial)

@@ -1,5 +1,6 @@
 """Runs the programs under test, and times them from outside."""
 
+import argparse
 import os
 import shlex
 import subprocess
@@ -18,6 +19,13 @@ class BenchmarkError(Exception):
 
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def count(word: str) -> int:
+    """The type of a flag that counts something."""
+    if not word.isdecimal() or int(word) < 1:
+        raise argparse.ArgumentTypeError(f"{word} is not a positive whole number")
+    return int(word)
 
 
 @dataclass
