@@ -30,7 +30,7 @@ set_source_files_properties(plan/GraphImage.cpp PROPERTIES
   COMPILE_DEFINITIONS RLX_VERSION="${PROJECT_VERSION}")
 
 rlx_library(rlxc_compiler
-  SOURCES Compiler.cpp
+  SOURCES Compiler.cpp graph/Check.cpp graph/Text.cpp
   PRIVATE rlxc_audio_assets rlxc_backend rlxc_image_assets rlxc_import rlxc_models rlxc_passes
           rlxc_text_assets)
 rlx_use_hir(rlxc_compiler)

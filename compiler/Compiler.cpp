@@ -3,6 +3,7 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/codegen/cpu/Backend.h"
+#include "compiler/graph/Graph.h"
 #include "compiler/import/Checkpoint.h"
 #include "compiler/import/TextAssets.h"
 #include "compiler/import/audio/AudioAssets.h"
@@ -45,6 +46,17 @@ Checkpoint openPart(const fs::path &path, const std::string &part) {
   return checkpoint;
 }
 
+Checkpoint openWeights(const CompileOptions &options) {
+  if (!options.part.empty())
+    rlx::fail("a graph is compiled whole, so it takes no --part");
+  if (options.weights.empty())
+    return {};
+  std::error_code ignored;
+  if (fs::is_directory(options.weights, ignored) || options.weights.extension() == ".gguf")
+    return Checkpoint::open(options.weights);
+  return Checkpoint::ofTensors(options.weights);
+}
+
 std::optional<models::TensorInfo> describe(const Checkpoint &checkpoint, std::string_view name) {
   const auto found = checkpoint.tensors().find(name);
   if (found == checkpoint.tensors().end())
@@ -69,40 +81,28 @@ class Compilation {
 public:
   Compilation(const fs::path &path, const CompileOptions &options)
       : precision_(parsePrecision(options.precision)),
-        machines_(cpu::Machine::list(options.target)), checkpoint_(openPart(path, options.part)) {
-    const std::string &part = options.part;
-    for (const auto &[name, tensor] : checkpoint_.tensors())
-      if (part.empty() && !models::towerOf(name).empty())
-        towers_.insert(models::towerOf(name));
-    // An encoder is not told from a language model until it is built, and it needs the settings.
-    if (part == "vision" || (part.empty() && has("vision")))
-      forTowers([&] { mediaAssets_ = readImageAssets(path); });
-    build(part == "text" ? "" : part);
-    hir::Interface &interface = models_.front().interface;
-    const bool isText = !interface.encoder;
-    if (part == "text" && !isText)
-      rlx::fail("{} compiles only as an encoder, so it has no text part", path.string());
-    const int64_t limit = std::min(interface.context, rlx::format::kMaxContext);
-    if (options.context != 0 && !isText)
-      rlx::fail("{} is an encoder, which has no context to set", path.string());
-    if (options.context < 0 || options.context > limit)
-      rlx::fail("a context of {} is out of range: this model's limit is {} tokens", options.context,
-                limit);
-    interface.context = options.context == 0 ? limit : options.context;
+        machines_(cpu::Machine::list(options.target)),
+        checkpoint_(isGraphText(path, options) ? openWeights(options)
+                                               : openPart(path, options.part)) {
+    if (isGraphText(path, options))
+      adopt(graph::read(mlir_, path), path.string(), options);
+    else
+      buildParts(path, options);
+  }
 
-    if (!isText)
-      towers_.clear();
-    forTowers([&] {
-      // These also say how a video's frames are chosen.
-      if (part == "audio" || !towers_.empty())
-        mediaAssets_.merge(readAudioAssets(path));
-      for (const std::string_view tower : towers_)
-        build(tower);
-    });
+  Compilation(const Definition &define, const CompileOptions &options)
+      : precision_(parsePrecision(options.precision)),
+        machines_(cpu::Machine::list(options.target)), checkpoint_(openWeights(options)) {
+    models::Graph built(mlir_, lookup_, "the model");
+    const models::Output output = define(models::Scope(built));
+    if (!output.result.ir || !hir::isRowTensor(output.result.ir.getType()))
+      rlx::fail("the model's result must be a tensor over rows");
+    adopt({built.finish(output.result), "custom", output.interface}, "the model", options);
   }
 
   /// Stops after the pass named `last`, if there is one.
   void runPasses(llvm::StringRef last = {}) {
+    graph::joinInputs(models_.front());
     mlir::PassManager manager(&mlir_);
     for (std::unique_ptr<mlir::Pass> &pass : passes::createPipeline(precision_)) {
       const bool isLast = pass->getArgument() == last;
@@ -110,19 +110,14 @@ public:
       if (isLast)
         break;
     }
-    std::string problem;
-    const mlir::ScopedDiagnosticHandler handler(
-        &mlir_, [&](mlir::Diagnostic &diagnostic) { problem += diagnostic.str(); });
     for (const models::Model &model : models_)
-      if (mlir::failed(mlir::verify(*model.module)) || mlir::failed(manager.run(*model.module)))
-        rlx::fail("internal error: the model's graph is not valid: {}", problem);
+      graph::diagnose(mlir_, "internal error: the model's graph is not valid", [&] {
+        return mlir::failed(mlir::verify(*model.module)) ? mlir::failure()
+                                                         : manager.run(*model.module);
+      });
   }
 
-  std::string graph() {
-    std::string text;
-    llvm::raw_string_ostream(text) << *models_.front().module << "\n";
-    return text;
-  }
+  std::string text() { return graph::print(models_.front()); }
 
   std::string code(cpu::CodeForm form) {
     if (machines_.size() > 1)
@@ -138,7 +133,7 @@ public:
         .machines = machines_,
         .weights = {reader(&StoredTensor::readNumbers), reader(&StoredTensor::readBlocks)},
         .assets = mediaAssets_};
-    if (!models_.front().interface.encoder)
+    if (!models_.front().interface.encoder && checkpoint_.hasConfig())
       contents.assets.merge(readTextAssets(checkpoint_.path()));
     for (const models::Model &model : models_)
       contents.graphs.push_back({*model.module, model.interface, encodingsUsed(*model.module)});
@@ -150,6 +145,52 @@ public:
   const Checkpoint &checkpoint() const { return checkpoint_; }
 
 private:
+  void buildParts(const fs::path &path, const CompileOptions &options) {
+    const std::string &part = options.part;
+    for (const auto &[name, tensor] : checkpoint_.tensors())
+      if (part.empty() && !models::towerOf(name).empty())
+        towers_.insert(models::towerOf(name));
+    // An encoder is not told from a language model until it is built, and it needs the settings.
+    if (part == "vision" || (part.empty() && has("vision")))
+      forTowers([&] { mediaAssets_ = readImageAssets(path); });
+    build(part == "text" ? "" : part);
+    const bool isText = !models_.front().interface.encoder;
+    if (part == "text" && !isText)
+      rlx::fail("{} compiles only as an encoder, so it has no text part", path.string());
+    limitContext(path.string(), options);
+
+    if (!isText)
+      towers_.clear();
+    forTowers([&] {
+      // These also say how a video's frames are chosen.
+      if (part == "audio" || !towers_.empty())
+        mediaAssets_.merge(readAudioAssets(path));
+      for (const std::string_view tower : towers_)
+        build(tower);
+    });
+  }
+
+  /// Takes a user's own graph.
+  void adopt(models::Model model, const std::string &name, const CompileOptions &options) {
+    graph::check(model, name, lookup_, checkpoint_.path().string());
+    const hir::Interface &interface = models_.emplace_back(std::move(model)).interface;
+    if (checkpoint_.hasConfig() && interface.encoder && interface.inputs.empty())
+      mediaAssets_ = interface.encoder->patch > 0 ? readImageAssets(checkpoint_.path())
+                                                  : readAudioAssets(checkpoint_.path());
+    limitContext(name, options);
+  }
+
+  void limitContext(const std::string &name, const CompileOptions &options) {
+    hir::Interface &interface = models_.front().interface;
+    const int64_t limit = std::min(interface.context, rlx::format::kMaxContext);
+    if (options.context != 0 && interface.encoder)
+      rlx::fail("{} is an encoder, which has no context to set", name);
+    if (options.context < 0 || options.context > limit)
+      rlx::fail("a context of {} is out of range: this model's limit is {} tokens", options.context,
+                limit);
+    interface.context = options.context == 0 ? limit : options.context;
+  }
+
   bool has(std::string_view part) const {
     return std::ranges::any_of(checkpoint_.tensors(),
                                [&](const auto &entry) { return partReads(part, entry.first); });
@@ -169,10 +210,8 @@ private:
 
   void build(std::string_view part) {
     try {
-      models_.push_back(
-          models::buildModel(mlir_, checkpoint_.config(),
-                             [&](std::string_view name) { return describe(checkpoint_, name); },
-                             {part, fixedImageSize(mediaAssets_)}));
+      models_.push_back(models::buildModel(mlir_, checkpoint_.config(), lookup_,
+                                           {part, fixedImageSize(mediaAssets_)}));
     } catch (const rlx::Error &error) {
       rlx::fail("{}: {}", checkpoint_.path().string(), error.what());
     }
@@ -198,18 +237,32 @@ private:
           encoding == hir::storedEncoding(encode.getInput()))
         names.insert(hir::stringifyEncoding(encoding));
     });
-    return llvm::join(names, "+");
+    return names.empty() ? "f32" : llvm::join(names, "+");
   }
 
   const std::optional<hir::Encoding> precision_;
   const std::vector<cpu::Machine> machines_;
   const Checkpoint checkpoint_;
+  const models::TensorLookup lookup_ = [this](std::string_view name) {
+    return describe(checkpoint_, name);
+  };
   Assets mediaAssets_;
   mlir::MLIRContext mlir_{mlir::MLIRContext::Threading::DISABLED};
   /// The model itself, and then one for each of `towers_`.
   std::vector<models::Model> models_;
   std::set<std::string_view> towers_;
 };
+
+void finish(Compilation &compilation, const fs::path &plan, const CompileOptions &options) {
+  compilation.runPasses();
+  auto afterPiece = [&](uint64_t done, uint64_t total) {
+    compilation.checkpoint().releasePages(); // So that memory does not grow with the model.
+    if (options.progress)
+      options.progress(done, total);
+  };
+  writePlan(compilation.contents(), plan,
+            options.threads > 0 ? options.threads : rlx::usableProcessors(), afterPiece);
+}
 
 } // namespace
 
@@ -247,16 +300,18 @@ void checkConfig(const fs::path &folder, const std::string &part) {
   }
 }
 
+bool isGraphText(const fs::path &model, const CompileOptions &options) {
+  return model.extension() == ".mlir" || !options.weights.empty();
+}
+
 void compile(const fs::path &model, const fs::path &plan, const CompileOptions &options) {
   Compilation compilation(model, options);
-  compilation.runPasses();
-  auto afterPiece = [&](uint64_t done, uint64_t total) {
-    compilation.checkpoint().releasePages(); // So that memory does not grow with the model.
-    if (options.progress)
-      options.progress(done, total);
-  };
-  writePlan(compilation.contents(), plan,
-            options.threads > 0 ? options.threads : rlx::usableProcessors(), afterPiece);
+  finish(compilation, plan, options);
+}
+
+void compile(const Definition &define, const fs::path &plan, const CompileOptions &options) {
+  Compilation compilation(define, options);
+  finish(compilation, plan, options);
 }
 
 std::string emitStage(const fs::path &model, std::string_view stage,
@@ -268,7 +323,7 @@ std::string emitStage(const fs::path &model, std::string_view stage,
     compilation.runPasses(stage);
   if (stage == "llvm" || stage == "asm")
     return compilation.code(stage == "llvm" ? cpu::CodeForm::Llvm : cpu::CodeForm::Assembly);
-  return compilation.graph();
+  return compilation.text();
 }
 
 std::string hostDescription() {

@@ -9,6 +9,11 @@
 
 namespace rlxc {
 
+namespace models {
+class Scope;
+struct Output;
+} // namespace models
+
 struct CompileOptions {
   /// One of precisionNames(). Empty keeps the checkpoint's own weight values.
   std::string precision;
@@ -19,6 +24,9 @@ struct CompileOptions {
   /// One of partNames(): "vision" or "audio" compiles that tower alone, and "text" the language
   /// model without its towers. Empty compiles all of them into one plan.
   std::string part;
+  /// For a graph of your own: a safetensors file, or a checkpoint's folder or GGUF file, which also
+  /// brings its tokenizer and preprocessing.
+  std::filesystem::path weights;
   /// 0 takes every processor that this process may use.
   int threads = 0;
   /// Told how many bytes of weights have been written. One thread calls it at a time.
@@ -38,8 +46,19 @@ std::vector<std::string> stageNames();
 /// Fails if a folder's config.json alone shows that `part` of it cannot be compiled.
 void checkConfig(const std::filesystem::path &folder, const std::string &part);
 
-/// Compiles the checkpoint at `model`. On failure it throws rlx::Error, and `plan` is untouched.
+/// Whether `model` stands for a graph as text: its name ends in .mlir, or it comes with weights.
+bool isGraphText(const std::filesystem::path &model, const CompileOptions &options);
+
+/// Compiles the checkpoint or the graph at `model`. On failure it throws rlx::Error, and `plan` is
+/// untouched.
 void compile(const std::filesystem::path &model, const std::filesystem::path &plan,
+             const CompileOptions &options = {});
+
+/// Builds a model with models/Blocks.h, from the root of the weights' tree of names.
+using Definition = std::function<models::Output(const models::Scope &root)>;
+
+/// The same for a model that is defined in C++.
+void compile(const Definition &define, const std::filesystem::path &plan,
              const CompileOptions &options = {});
 
 /// The model as text, as it stands after `stage`.

@@ -20,14 +20,16 @@ class Hir_Op<string mnemonic, list<Trait> traits = []>
 def Hir_WeightOp : Hir_Op<"weight"> {
   let summary = "A tensor of the checkpoint, by name";
   let description = [{
-    Its bytes never enter the IR. `stored` is the narrowest encoding that holds its values exactly.
-    Whatever the tensor's own shape, the result has its numbers from `offset` on, in order.
+    Its bytes never enter the IR. The tensor has the shape `whole`, or else that of the result,
+    which has its numbers from `offset` on, in order. `stored` is the narrowest encoding that holds
+    them exactly; the compiler takes it from the file.
   }];
-  let arguments = (ins StrAttr:$tensor, Hir_EncodingAttr:$stored,
+  let arguments = (ins StrAttr:$tensor, OptionalAttr<DenseI64ArrayAttr>:$whole,
+                       DefaultValuedAttr<Hir_EncodingAttr, "Encoding::F32">:$stored,
                        DefaultValuedAttr<ConfinedAttr<I64Attr, [IntNonNegative]>, "0">:$offset);
   let results = (outs Hir_PlainConstant:$result);
   let assemblyFormat = [{
-    $tensor (`at` $offset^)? `stored` `` $stored attr-dict `:` type($result)
+    $tensor (`of` $whole^)? (`at` $offset^)? (`stored` `` $stored^)? attr-dict `:` type($result)
   }];
   let hasVerifier = 0;
 }
@@ -132,10 +134,13 @@ def Hir_EmbeddingOp : Hir_Op<"embedding"> {
 
 def Hir_InputOp : Hir_Op<"input"> {
   let summary = "The values that the caller gives for each row, or zeros";
-  let description = [{ All `input` ops of a model have one width. }];
-  let arguments = (ins Hir_RowsType:$rows);
+  let description = [{
+    `label` is the name by which a network's caller gives them. A language model or an encoder has
+    one input, without a name. All `input` ops of one name have one width.
+  }];
+  let arguments = (ins Hir_RowsType:$rows, OptionalAttr<StrAttr>:$label);
   let results = (outs Hir_PlainRows:$result);
-  let assemblyFormat = "$rows attr-dict `->` type($result)";
+  let assemblyFormat = "$rows ($label^)? attr-dict `->` type($result)";
   let hasVerifier = 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace rlxc::hir {
 
@@ -16,6 +18,11 @@ struct EncoderInterface {
   bool channelsLast = false;
 };
 
+struct Port {
+  std::string name;
+  int64_t width = 0;
+};
+
 /// What a `@forward` expects of those who run it.
 struct Interface {
   /// The most positions in a sequence.
@@ -26,6 +33,15 @@ struct Interface {
   int64_t givenToken = 0;
   /// An encoder takes each sequence whole, in one step.
   std::optional<EncoderInterface> encoder;
+  /// The name of a network's result. A network is an encoder of rows whose inputs have names.
+  std::string output;
+
+  // The compiler works these out.
+
+  /// A network's inputs, in the order in which they lie side by side in a given row.
+  std::vector<Port> inputs;
+  /// Whether no row's result depends on another row, or on its position.
+  bool independent = false;
 };
 
 } // namespace rlxc::hir

@@ -43,6 +43,21 @@ Value rmsNorm(const Scope &scope, Value x, const NormSpec &spec, std::optional<i
   return rmsNorm(x, spec.addOne ? weight + 1 : weight, spec.epsilon);
 }
 
+Value layerNorm(Value x, Value gain, double epsilon) {
+  const auto attribute = x.graph->builder().getF32FloatAttr(static_cast<float>(epsilon));
+  return x.graph->addLike<hir::LayerNormOp>(x, x.ir, gain.ir, attribute);
+}
+
+Value layerNorm(const Scope &scope, Value x, double epsilon) {
+  const Value normed = layerNorm(x, scope.tensor("weight", {x.width()}), epsilon);
+  return normed + scope.tensor("bias", {x.width()});
+}
+
+Value clamp(Value x, Value least, Value most) {
+  const Value raised = x.graph->addLike<hir::MaxOp>(x, x.ir, least.ir);
+  return x.graph->addLike<hir::MinOp>(x, raised.ir, most.ir);
+}
+
 Value activate(Activation kind, Value x) {
   return x.graph->addLike<hir::ActivationOp>(x, kind, x.ir);
 }

@@ -59,6 +59,12 @@ Value linear(const Scope &scope, Value x, int64_t width, bool bias = false);
 Value rmsNorm(Value x, Value gain, double epsilon);
 /// Normalises in pieces of `piece` columns, by default the whole row.
 Value rmsNorm(const Scope &scope, Value x, const NormSpec &spec, std::optional<int64_t> piece = {});
+/// Normalises in pieces as long as `gain`.
+Value layerNorm(Value x, Value gain, double epsilon);
+/// Over the whole row, with a gain and a bias.
+Value layerNorm(const Scope &scope, Value x, double epsilon);
+/// `least` and `most` are scalars.
+Value clamp(Value x, Value least, Value most);
 Value activate(Activation kind, Value x);
 Value softcap(Value x, double cap);
 /// On a `grid`, the first half of the frequencies go with a patch's x, and the rest with its y.

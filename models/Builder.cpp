@@ -70,9 +70,15 @@ Value Graph::tensor(const std::string &name, Shape shape, Shape view, int64_t of
               name, formatShape(info->shape), configName_, formatShape(shape));
   const mlir::Type type = constantTensor(view);
   mlir::Value &value = tensors_[{builder_.getStringAttr(name), type, offset}];
+  const auto whole = shape == view ? nullptr : builder_.getDenseI64ArrayAttr(shape);
   if (!value)
-    value = add<hir::WeightOp>(type, name, info->stored, offset).ir;
+    value = add<hir::WeightOp>(type, name, whole, info->stored, offset).ir;
   return {this, value};
+}
+
+Value Graph::input(std::string_view name, int64_t width) {
+  const mlir::StringAttr label = name.empty() ? nullptr : builder_.getStringAttr(name);
+  return add<hir::InputOp>(rowTensor(width), rows(), label);
 }
 
 Value Graph::literal(Shape shape, llvm::ArrayRef<float> numbers) {

@@ -1,8 +1,23 @@
 #pragma once
 
-#include "models/Models.h"
+#include "dialects/Hir.h"
+#include "dialects/Interface.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace rlxc::models {
+
+struct TensorInfo {
+  std::vector<int64_t> shape;
+  hir::Encoding stored;
+};
+
+/// Describes the checkpoint's tensor of that name, if there is one. It may throw.
+using TensorLookup = std::function<std::optional<TensorInfo>(std::string_view name)>;
 
 class Graph;
 
@@ -12,6 +27,12 @@ struct Value {
   mlir::Value ir;
 
   int64_t width() const { return hir::widthOf(ir); }
+};
+
+/// What a model's definition gives.
+struct Output {
+  Value result;
+  hir::Interface interface;
 };
 
 Value operator+(Value lhs, Value rhs);
@@ -60,7 +81,9 @@ public:
   /// A vector with one number throughout.
   Value filled(int64_t size, double number);
   /// The values that the caller gives for each row.
-  Value input(int64_t width) { return add<hir::InputOp>(rowTensor(width), rows()); }
+  Value input(int64_t width) { return input({}, width); }
+  /// The same by name, which makes the model a network.
+  Value input(std::string_view name, int64_t width);
   /// Equal arguments give the same value. Rotations come before all other ops.
   Value rotation(llvm::ArrayRef<float> frequencies, bool grid = false);
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "models/Builder.h"
 #include "models/Config.h"
+#include "models/Models.h"
 
 namespace rlxc::models {
 
@@ -12,11 +12,6 @@ inline constexpr int64_t kMaxWidth = 1 << 24;
 inline constexpr int64_t kMaxHeads = 4096;
 inline constexpr int64_t kMaxHeadSize = 4096;
 inline constexpr int64_t kMaxExperts = 4096;
-
-struct Output {
-  Value result;
-  hir::Interface interface;
-};
 
 hir::Activation readActivation(const Config &config, std::string_view key,
                                hir::Activation fallback);

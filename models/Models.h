@@ -1,25 +1,14 @@
 #pragma once
 
-#include "dialects/Hir.h"
-#include "dialects/Interface.h"
+#include "models/Builder.h"
 
 #include <nlohmann/json_fwd.hpp>
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace rlxc::models {
-
-struct TensorInfo {
-  std::vector<int64_t> shape;
-  hir::Encoding stored;
-};
-
-/// Describes the checkpoint's tensor of that name, if there is one. It may throw.
-using TensorLookup = std::function<std::optional<TensorInfo>(std::string_view name)>;
 
 struct Model {
   /// Holds `@forward(%rows, %asked)`, which returns the logits or features of the asked rows.

@@ -72,6 +72,16 @@ Checkpoint Checkpoint::open(const fs::path &path, const TensorFilter &needs) {
   return checkpoint;
 }
 
+Checkpoint Checkpoint::ofTensors(const fs::path &file) {
+  Checkpoint checkpoint;
+  checkpoint.path_ = file;
+  const rlx::Bytes bytes = checkpoint.files_.emplace_back(rlx::Mapping::ofFile(file)).bytes();
+  for (auto &[tensor, view] : rlx::parseSafetensors(bytes, file.string()))
+    checkpoint.tensors_.emplace(
+        tensor, StoredTensor{std::move(view.type), std::move(view.shape), view.bytes, file});
+  return checkpoint;
+}
+
 void Checkpoint::releasePages() const {
   for (const rlx::Mapping &file : files_)
     rlx::releasePages(file.bytes());

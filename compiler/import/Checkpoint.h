@@ -18,8 +18,11 @@ public:
   /// model. A GGUF model is presented as the Hugging Face folder that it was made from.
   /// Safetensors shards that hold no tensor that is needed are left out, and may be absent.
   static Checkpoint open(const std::filesystem::path &path, const TensorFilter &needs = {});
+  /// The tensors of one safetensors file, without a config.
+  static Checkpoint ofTensors(const std::filesystem::path &file);
 
   const std::filesystem::path &path() const { return path_; }
+  bool hasConfig() const { return config_ != nullptr; }
   const nlohmann::json &config() const { return *config_; }
   const StoredTensors &tensors() const { return tensors_; }
 

@@ -40,6 +40,16 @@ Offset<fb::Encoder> describeEncoder(FlatBufferBuilder &out, const hir::Interface
                            encoder.width, encoder.classRow, encoder.channelsLast);
 }
 
+Offset<fb::Network> describeNetwork(FlatBufferBuilder &out, const hir::Interface &interface) {
+  if (interface.inputs.empty())
+    return {};
+  std::vector<Offset<fb::Port>> inputs;
+  inputs.reserve(interface.inputs.size());
+  for (const hir::Port &input : interface.inputs)
+    inputs.push_back(fb::CreatePortDirect(out, input.name.c_str(), input.width));
+  return fb::CreateNetworkDirect(out, &inputs, interface.output.c_str(), interface.independent);
+}
+
 } // namespace
 
 GraphImage::GraphImage(const FusedGraph &graph, llvm::ArrayRef<cpu::Machine> machines,
@@ -138,11 +148,12 @@ Offset<fb::Plan> GraphImage::describe(FlatBufferBuilder &out, const Shared &shar
   graph_.module->walk([&](hir::InputOp input) { inputWidth = hir::widthOf(input); });
   const int64_t outputs = hir::widthOf(forward_.front().getTerminator()->getOperand(0));
   const hir::Interface &interface = graph_.interface;
-  return fb::CreatePlanDirect(
-      out, RLX_VERSION, shared.architecture.c_str(), graph_.precision.c_str(), outputs,
-      interface.context, parameters, weights.bytesPerStep(), &shared.weights, &shared.assets,
-      &caches, &variants, inputWidth, interface.givenToken, interface.diffusion,
-      describeEncoder(out, interface), &shared.towers, graph_.part.c_str(), &sparse);
+  return fb::CreatePlanDirect(out, RLX_VERSION, shared.architecture.c_str(),
+                              graph_.precision.c_str(), outputs, interface.context, parameters,
+                              weights.bytesPerStep(), &shared.weights, &shared.assets, &caches,
+                              &variants, inputWidth, interface.givenToken, interface.diffusion,
+                              describeEncoder(out, interface), &shared.towers, graph_.part.c_str(),
+                              &sparse, describeNetwork(out, interface));
 }
 
 } // namespace rlxc

@@ -59,6 +59,8 @@ public:
     placeSections(0);
     const uint64_t fileBytes =
         placeSections(sizeof(rlx::format::Header) + describe().size() + 2 * sizeof(fb::Section));
+    if (pieces_.empty()) // Without weights, nothing else reaches the end of the last page.
+      file.writeAt(fileBytes - 1, std::array<std::byte, 1>());
     for (const auto &[bytes, section] : blobs_)
       file.writeAt(section.offset(), bytesOf(*bytes));
     writeWeights(file, threads, progress);

@@ -10,21 +10,6 @@ Value product(Value lhs, Value rhs) {
   return graph.add<hir::ProductOp>(type, lhs.ir, rhs.ir);
 }
 
-Value layerNorm(Value x, Value gain, double epsilon) {
-  const auto attribute = x.graph->builder().getF32FloatAttr(static_cast<float>(epsilon));
-  return x.graph->addLike<hir::LayerNormOp>(x, x.ir, gain.ir, attribute);
-}
-
-Value layerNorm(const Scope &scope, Value x, double epsilon) {
-  const Value normed = layerNorm(x, scope.tensor("weight", {x.width()}), epsilon);
-  return normed + scope.tensor("bias", {x.width()});
-}
-
-Value clamp(Value x, Value least, Value most) {
-  const Value raised = x.graph->addLike<hir::MaxOp>(x, x.ir, least.ir);
-  return x.graph->addLike<hir::MinOp>(x, raised.ir, most.ir);
-}
-
 Value gather(mlir::Value rows, Value x, int64_t from, int64_t count) {
   return x.graph->add<hir::GatherOp>(x.graph->rowTensor(count * x.width()), rows, x.ir, from);
 }

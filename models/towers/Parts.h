@@ -14,12 +14,6 @@ inline constexpr int64_t kMaxPool = 16;
 
 /// lhs · rhsᵀ, for two constants.
 Value product(Value lhs, Value rhs);
-/// Normalises in pieces as long as `gain`.
-Value layerNorm(Value x, Value gain, double epsilon);
-/// Over the whole row, with a gain and a bias.
-Value layerNorm(const Scope &scope, Value x, double epsilon);
-/// `least` and `most` are scalars.
-Value clamp(Value x, Value least, Value most);
 
 /// For each of `rows`, `count` rows of `x` side by side, the first of them `from` positions on.
 Value gather(mlir::Value rows, Value x, int64_t from, int64_t count);

@@ -48,6 +48,17 @@ bool isWellFormed(const fb::Encoder &encoder, const fb::Plan &plan) {
          std::max(encoder.height(), encoder.width()) <= INT32_MAX;
 }
 
+bool isWellFormed(const fb::Network &network, const fb::Plan &plan) {
+  uint64_t width = 0;
+  for (const fb::Port *input : *network.inputs()) {
+    if (input->width() == 0)
+      return false;
+    width += input->width();
+  }
+  return plan.encoder() && plan.encoder()->patch() == 0 && width == plan.input_width() &&
+         !(network.independent() && plan.encoder()->pooled());
+}
+
 PlanInfo::Variant describe(const fb::Variant &variant) {
   PlanInfo::Variant info{.target = variant.target()->str(), .codeBytes = variant.code()->size()};
   for (const flatbuffers::String *feature : *variant.features()) {
@@ -81,6 +92,12 @@ PlanInfo describe(const fb::Plan &plan) {
                     .height = static_cast<int>(encoder->height()),
                     .width = static_cast<int>(encoder->width()),
                     .featureWidth = std::exchange(info.vocabularySize, 0)};
+  if (const fb::Network *network = plan.network()) {
+    info.network = {.output = {network->output()->str(), info.encoder->featureWidth},
+                    .independent = network->independent()};
+    for (const fb::Port *input : *network->inputs())
+      info.network->inputs.push_back({input->name()->str(), static_cast<int>(input->width())});
+  }
   for (const fb::Section *piece : *plan.weights())
     info.weightBytes += piece->size();
   for (const fb::Dispatch *dispatch : *plan.variants()->Get(0)->dispatches())
@@ -168,6 +185,7 @@ void PlanFile::checkBounds(const fb::Plan &plan) const {
               (plan.encoder() ? isWellFormed(*plan.encoder(), plan)
                               : plan.given_token() < plan.vocabulary_size()),
           "the description of its input is malformed");
+  require(!plan.network() || isWellFormed(*plan.network(), plan), "its named inputs are malformed");
   require(plan.variants()->size() == description_->variants()->size(),
           "a tower lacks code for some processor");
   auto inFile = [&](const fb::Section *section) {

@@ -68,6 +68,9 @@ Encoder::Encoder(Plan plan, std::string name) : plan_(std::move(plan)), name_(st
     fail("{} is a language model, not an encoder. Compile a tower alone with --part vision or "
          "--part audio.",
          name_);
+  if (plan_.info().network)
+    fail("{} is a network, which takes tensors by name. Run it with `rlx eval`, or rlx::Network.",
+         name_);
   const std::string_view labels = assetText(plan_, kLabelsAsset);
   // A classifier's config also comes with checkpoints that hold only its backbone.
   if (!labels.empty())

@@ -1,8 +1,10 @@
 // The flags of every command. They share a file because CLI11 is slow to compile.
 
+#include "runtime/support/Fail.h"
 #include "tools/cli/Commands.h"
 #include "tools/cli/Console.h"
 #include "tools/cli/MediaFiles.h"
+#include "tools/cli/Serve.h"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -96,17 +98,21 @@ uint64_t parseSize(const std::string &name, const std::string &word) {
   return std::llround(number);
 }
 
-void addLoading(CLI::App &command, rlx::LoadOptions &options) {
-  addThreads(command, options.threads);
-  const CLI::callback_t store = [&options](const CLI::results_t &words) {
-    options.expertBudget = parseSize("--expert-budget", words.back());
+template <class Target>
+CLI::Option *addSize(CLI::App &command, const std::string &name, Target &target,
+                     const std::string &help) {
+  const CLI::callback_t store = [name, &target](const CLI::results_t &words) {
+    target = parseSize(name, words.back());
     return true;
   };
+  return command.add_option(name, store, help)->type_name("SIZE");
+}
+
+void addLoading(CLI::App &command, rlx::LoadOptions &options) {
+  addThreads(command, options.threads);
   for (CLI::Option *option : {
-           command
-               .add_option("--expert-budget", store,
-                           "Memory for experts' weights, as in 4G. Default: all that fit")
-               ->type_name("SIZE"),
+           addSize(command, "--expert-budget", options.expertBudget,
+                   "Memory for experts' weights, as in 4G. Default: all that fit"),
            addCount(command, "--refresh-interval", options.refreshInterval, 1,
                     fmt::format("Steps between choices of the experts to hold. Default: {}",
                                 options.refreshInterval)),
@@ -241,6 +247,9 @@ void addCompile(CLI::App &app, CompileArguments &arguments, const Toolchain &too
   addText(command, "--part", "PART", arguments.part,
           "Compile and download only the language model, or only one tower")
       ->check(CLI::IsMember(toolchain.parts));
+  addText(
+      command, "--weights", "FILE", arguments.weights,
+      "For a MODEL that is a graph as text: safetensors, or a checkpoint's folder or GGUF file");
   addText(command, "--emit", "STAGE", arguments.emit,
           "Write this stage as text instead, to standard output if there is no -o")
       ->check(CLI::IsMember(toolchain.stages));
@@ -267,6 +276,10 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
     arguments.stopStrings.push_back(text);
   };
   addRepeated(command, "--stop", "TEXT", addStop, "End the reply before this text");
+  command
+      .add_option("--json-schema", arguments.jsonSchemaFile,
+                  "Reply with JSON that is valid under this schema")
+      ->type_name("FILE");
   command.add_flag("--no-speculation", arguments.noSpeculation,
                    "Take one token a step, even where text repeats. The reply is the same");
   command.add_flag("--stats", arguments.stats, "Report token counts and speeds after a reply");
@@ -297,13 +310,67 @@ void addRun(CLI::App &app, RunArguments &arguments, const Toolchain *toolchain) 
   });
 }
 
+void addServe(CLI::App &app, ServeArguments &arguments, const Toolchain *toolchain) {
+  CLI::App &command = *app.add_subcommand("serve", "Serve OpenAI's API and a chat page");
+  server::HttpOptions &http = arguments.http;
+  server::Guard &guard = arguments.options.guard;
+  rlx::Scheduler::Limits &limits = arguments.options.limits;
+  auto help = [](std::string_view text, const auto &value) {
+    return fmt::format("{}. Default: {}", text, value);
+  };
+  auto appendTo = [](std::vector<std::string> &list) {
+    return [&list](const std::string &word) { list.push_back(word); };
+  };
+  addPlanOrModel(command, arguments.source.model, toolchain);
+  addText(command, "--host", "HOST", http.host, help("The address to listen on", http.host));
+  addCount(command, "--port", http.port, 0, help("0 takes a free one", http.port), 65535);
+  addText(command, "--name", "NAME", arguments.options.name,
+          "The model's name in the API. Requests for other names are then refused");
+  command.add_flag("--log", arguments.logs, "Print each response's status, path and time");
+  command.add_flag("--no-speculation", arguments.source.noSpeculation,
+                   "Take one token a step, even where text repeats. Replies are the same");
+  CLI::Option *key = addText(command, "--api-key", "KEY", arguments.apiKey,
+                             "The key that clients must send. Default: RLX_API_KEY, or none");
+  for (CLI::Option *option : {
+           key,
+           addText(command, "--api-key-file", "FILE", arguments.apiKeyFile,
+                   "The same from a file, which other users cannot see as they can a flag")
+               ->excludes(key),
+           addRepeated(command, "--allow-host", "NAME", appendTo(guard.hosts),
+                       "A name that clients reach the server by"),
+           addRepeated(command, "--allow-origin", "URL", appendTo(guard.origins),
+                       "A site whose pages may use it, as in https://example.com"),
+       })
+    option->group("Access");
+  for (CLI::Option *option : {
+           addCount(command, "--slots", limits.slots, 1,
+                    help("Replies that run at once", limits.slots), kMaxBatch),
+           addCount(command, "--queue", limits.queue, 0, help("Replies that wait", limits.queue)),
+           addSize(command, "--cache", limits.cacheBytes,
+                   help("Memory for earlier prompts", rlx::formatBytes(limits.cacheBytes))),
+           addSize(command, "--max-body", http.maxBodyBytes,
+                   help("The largest request", rlx::formatBytes(http.maxBodyBytes))),
+           addCount(command, "--max-connections", http.maxConnections, 1,
+                    help("Connections open at once", http.maxConnections)),
+           addCount(command, "--timeout", http.timeout, 1,
+                    help("Seconds to wait for a client that is slow or idle", http.timeout)),
+       })
+    option->group("Limits");
+  addLoading(command, arguments.source.load);
+  if (toolchain)
+    addPlanChoices(command, arguments.source.precision, arguments.source.context, *toolchain);
+  command.callback([&arguments, toolchain] { serveCommand(arguments, toolchain); });
+}
+
 void addEval(CLI::App &app, EvalArguments &arguments) {
   CLI::App &command = *app.add_subcommand("eval", "Run tensors through a plan, with no tokenizer");
   addPlan(command, arguments.plan);
   addText(command, "-i,--input", "FILE", arguments.input,
-          "Safetensors with input_ids, I32 or I64 [T], or an encoder's pixel_values");
+          "Safetensors with input_ids, I32 or I64 [T], an encoder's pixel_values, or a network's "
+          "inputs");
   addText(command, "-o,--output", "FILE", arguments.output,
-          "Safetensors to write, with logits, F32 [T, vocabulary], or an encoder's features")
+          "Safetensors to write, with logits, F32 [T, vocabulary], an encoder's features, or a "
+          "network's output")
       ->required();
   addCount(command, "--chunk", arguments.chunk, 1,
            "Feed at most N tokens at a time, or one whole image");
@@ -413,6 +480,7 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
 
   CompileArguments compile;
   RunArguments run;
+  ServeArguments serve;
   EvalArguments eval;
   TokenizeArguments tokenize;
   BenchArguments bench;
@@ -422,6 +490,7 @@ int parseAndRun(int argc, char **argv, const Toolchain *toolchain) {
   if (toolchain)
     addCompile(app, compile, *toolchain);
   addRun(app, run, toolchain);
+  addServe(app, serve, toolchain);
   addEval(app, eval);
   addTokenize(app, tokenize, toolchain);
   addBench(app, bench);

@@ -82,6 +82,7 @@ struct CompileArguments {
   std::string target = "host";
   int context = 0;
   std::string part;
+  std::string weights;
   std::string emit;
   int threads = 0;
 };
@@ -95,6 +96,7 @@ struct RunArguments {
   MediaFlags media;
   std::optional<int> maxTokens;
   std::vector<std::string> stopStrings;
+  std::optional<std::string> jsonSchemaFile;
   SamplingFlags sampling;
   bool noSpeculation = false;
   bool stats = false;
@@ -188,6 +190,9 @@ struct Toolchain {
   rlx::Model (*loadCachedPlan)(const RunArguments &);
   rlx::TextCodec (*readCodec)(const std::string &model);
 };
+
+/// The plan that is named, or the cached one of a model, which is compiled if need be.
+rlx::Model loadModel(const RunArguments &arguments, const Toolchain *toolchain);
 
 void compileCommand(const CompileArguments &arguments);
 void runCommand(const RunArguments &arguments, const Toolchain *toolchain);

@@ -18,14 +18,19 @@ void compileCommand(const CompileArguments &arguments) {
                                .target = arguments.target,
                                .context = arguments.context,
                                .part = arguments.part,
+                               .weights = arguments.weights,
                                .threads = arguments.threads};
 
-  const fs::path checkpoint = fetchModel(arguments.model, /*withWeights=*/true, options.part);
+  const bool isGraph = isGraphText(arguments.model, options);
+  const fs::path checkpoint = isGraph
+                                  ? fs::path(arguments.model)
+                                  : fetchModel(arguments.model, /*withWeights=*/true, options.part);
   if (toStandardOutput) {
     print(emitStage(checkpoint, arguments.emit, options));
     return;
   }
-  checkKeepsInputs(arguments.output, checkpointFiles(checkpoint));
+  checkKeepsInputs(arguments.output, {checkpoint});
+  checkKeepsInputs(arguments.output, checkpointFiles(isGraph ? options.weights : checkpoint));
   if (!arguments.emit.empty()) {
     rlx::AtomicFile file(arguments.output);
     const std::string text = emitStage(checkpoint, arguments.emit, options);

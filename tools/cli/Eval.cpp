@@ -1,3 +1,4 @@
+#include "rlx/Network.h"
 #include "runtime/generation/Denoiser.h"
 #include "runtime/generation/PromptFeeder.h"
 #include "runtime/media/Kinds.h"
@@ -97,13 +98,25 @@ std::vector<rlx::Token> greedyInOrder(const rlx::Plan &plan, rlx::PromptFeeder &
 std::vector<rlx::Token> greedyInBlocks(const rlx::Model &model, std::span<const rlx::Token> prompt,
                                        size_t chunk, size_t count,
                                        const rlx::DiffusionOptions &options) {
-  rlx::Sequence sequence(model.plan());
-  rlx::Denoiser denoiser(model, sequence, prompt, options, {.temperature = 0},
-                         model.plan().info().vocabularySize);
+  const rlx::Plan &plan = model.plan();
+  const int vocabulary = plan.info().vocabularySize;
+  rlx::Sequence sequence(plan);
+  rlx::Denoiser denoiser(model, prompt, options, {.temperature = 0}, vocabulary);
+  denoiser.start(sequence);
+  while (denoiser.inPrompt()) {
+    const rlx::Feed feed = denoiser.promptFeed(chunk);
+    plan.forward({&feed, 1});
+    denoiser.tookPrompt();
+  }
   std::vector<rlx::Token> tokens;
-  while (tokens.size() < count)
-    if (!denoiser.prefill(chunk))
-      std::ranges::copy(denoiser.step(), std::back_inserter(tokens));
+  std::vector<float> logits;
+  while (tokens.size() < count) {
+    rlx::Feed feed = denoiser.blockFeed();
+    logits.resize(feed.asked.size() * vocabulary);
+    feed.logits = logits;
+    plan.forward({&feed, 1});
+    std::ranges::copy(denoiser.take(logits), std::back_inserter(tokens));
+  }
   tokens.resize(count);
   return tokens;
 }
@@ -127,6 +140,52 @@ void writeGreedyTokens(const rlx::Model &model, rlx::PromptFeeder &feeder, size_
   output.commit();
 }
 
+/// The dimensions of a network's input that count its rows.
+std::vector<int64_t> leadingShape(const rlx::PlanInfo::Network &network,
+                                  const rlx::PlanInfo::Port &port, const rlx::TensorView &tensor,
+                                  const std::string &path) {
+  const std::vector<int64_t> &shape = tensor.shape;
+  if (tensor.type != "F32" || shape.empty() || shape.back() != port.width ||
+      (!network.independent && shape.size() != 2))
+    rlx::fail("{}: {} is {} [{}], but must be F32 with the shape [rows, {}]", path, port.name,
+              tensor.type, fmt::join(shape, ", "), port.width);
+  return {shape.begin(), shape.end() - 1};
+}
+
+void evalNetwork(const rlx::Network &network, const EvalArguments &arguments) {
+  if (!arguments.input || !arguments.media.files.empty() || arguments.media.imageTokens)
+    throw UsageError(fmt::format("{} is a network, which takes only -i", arguments.plan));
+  const std::string &path = *arguments.input;
+  const std::string file = readArgumentFile(path);
+  const auto tensors = rlx::parseSafetensors(std::as_bytes(std::span(file)), path);
+  const rlx::PlanInfo::Network &info = network.info();
+  std::vector<std::vector<float>> aligned;
+  rlx::Network::Inputs inputs;
+  std::vector<int64_t> shape;
+  for (const rlx::PlanInfo::Port &port : info.inputs) {
+    const auto found = tensors.find(port.name);
+    if (found == tensors.end())
+      rlx::fail("{} has no tensor named {}, which must be F32 with the shape [rows, {}]", path,
+                port.name, port.width);
+    const std::vector<int64_t> leading = leadingShape(info, port, found->second, path);
+    if (!inputs.empty() && leading != shape)
+      rlx::fail("{}: {} has [{}] rows, but {} has [{}]", path, port.name, fmt::join(leading, ", "),
+                info.inputs[0].name, fmt::join(shape, ", "));
+    shape = leading;
+    const std::span values(aligned.emplace_back(found->second.bytes.size() / sizeof(float)));
+    std::ranges::copy(found->second.bytes, std::as_writable_bytes(values).begin());
+    inputs[port.name] = values;
+  }
+  if (network.plan().info().encoder->pooled)
+    shape = {1};
+  shape.push_back(info.output.width);
+  const rlx::SafetensorsWriter::Entry entry{info.output.name, "F32", shape};
+  rlx::SafetensorsWriter output(arguments.output, {&entry, 1});
+  const std::vector<float> result = network.run(inputs);
+  output.append(std::as_bytes(std::span(result)));
+  output.commit();
+}
+
 } // namespace
 
 void evalCommand(const EvalArguments &arguments) {
@@ -140,6 +199,8 @@ void evalCommand(const EvalArguments &arguments) {
   const rlx::Model model = rlx::Model::load(planPath(arguments.plan), arguments.load);
   const rlx::Plan &plan = model.plan();
   arguments.kinds.check(plan);
+  if (plan.info().network)
+    return evalNetwork(rlx::Network(plan, arguments.plan), arguments);
   if (plan.info().encoder)
     return evalEncoder(plan, arguments);
   if (!arguments.input)

@@ -43,8 +43,22 @@ Json variantsJson(const PlanInfo &info) {
   return variants;
 }
 
+Json networkJson(const PlanInfo &info) {
+  if (!info.network)
+    return nullptr;
+  const auto portJson = [](const PlanInfo::Port &port) {
+    return Json{{"name", port.name}, {"width", port.width}};
+  };
+  Json inputs = Json::array();
+  for (const PlanInfo::Port &input : info.network->inputs)
+    inputs.push_back(portJson(input));
+  return {{"inputs", inputs},
+          {"output", portJson(info.network->output)},
+          {"max_rows", info.network->independent ? Json() : Json(info.context)}};
+}
+
 Json encoderJson(const PlanInfo &info) {
-  if (!info.encoder)
+  if (!info.encoder || info.network)
     return nullptr;
   const PlanInfo::Encoder &encoder = *info.encoder;
   return {{"input", encoder.patch > 0 ? "image" : "audio"},
@@ -85,6 +99,7 @@ std::string asJson(const PlanInfo &info, bool checked) {
                      {"caches", caches},
                      {"assets", info.assets},
                      {"encoder", encoderJson(info)},
+                     {"network", networkJson(info)},
                      {"variants", variantsJson(info)},
                      {"towers", towers}};
   return plan.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
@@ -93,6 +108,16 @@ std::string asJson(const PlanInfo &info, bool checked) {
 struct Table {
   template <class Value> void row(std::string_view label, const Value &value) {
     text += fmt::format("{:<14}{}\n", label, value);
+  }
+
+  void addNetwork(const PlanInfo &info) {
+    for (const auto &[name, width] : info.network->inputs)
+      row("Input", fmt::format("{}, F32 [rows, {}]", name, width));
+    const auto &[name, width] = info.network->output;
+    row("Output",
+        fmt::format("{}, F32 [{}, {}]", name, info.encoder->pooled ? "1" : "rows", width));
+    row("Rows", info.network->independent ? "any number"
+                                          : fmt::format("a sequence of up to {}", info.context));
   }
 
   void addEncoder(const PlanInfo &info) {
@@ -129,7 +154,9 @@ struct Table {
   void addGraph(const PlanInfo &info) {
     row("Parameters", info.parameters);
     row("Precision", info.precision);
-    if (info.encoder)
+    if (info.network)
+      addNetwork(info);
+    else if (info.encoder)
       addEncoder(info);
     else
       addLanguageModel(info);
@@ -156,6 +183,7 @@ struct Table {
 std::string asText(const PlanInfo &info, bool checked) {
   Table table;
   table.row("Architecture", info.architecture + (info.diffusion ? ", a block diffusion model"
+                                                 : info.network ? ", a network"
                                                  : info.encoder ? ", an encoder"
                                                                 : ""));
   table.addGraph(info);

@@ -45,6 +45,8 @@ RandomBatch::RandomBatch(const rlx::Plan &encoder, size_t count) : encoder_(enco
 }
 
 std::string_view RandomBatch::unit() const {
+  if (encoder_.info().network)
+    return "inputs";
   return encoder_.info().encoder->patch > 0 ? "images" : "sounds";
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole public API. A program that only runs tensors through a plan needs just rlx/Plan.h.
+// The whole public API. A program that only runs tensors needs just rlx/Plan.h or rlx/Network.h.
 
 #include "rlx/Audio.h"
 #include "rlx/Chat.h"
@@ -11,6 +11,7 @@
 #include "rlx/Image.h"
 #include "rlx/Media.h"
 #include "rlx/Model.h"
+#include "rlx/Network.h"
 #include "rlx/Observer.h"
 #include "rlx/Plan.h"
 #include "rlx/Sampling.h"
