@@ -24,6 +24,17 @@ rlx_library(rlxc_hir
   PUBLIC MLIR LLVM)
 target_include_directories(rlxc_hir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR})
 
+# The build makes the reference, a test compares it with docs/ops.md, and op-reference updates that.
+hir_tablegen(HirDialect.md gen-dialect-doc --dialect=hir)
+add_custom_command(
+  OUTPUT ops.md
+  COMMAND ${CMAKE_COMMAND} -DINPUT=HirDialect.md -DOUTPUT=ops.md
+          -P ${PROJECT_SOURCE_DIR}/cmake/OpReference.cmake
+  DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/HirDialect.md ${PROJECT_SOURCE_DIR}/cmake/OpReference.cmake)
+add_custom_target(rlxc_op_page ALL DEPENDS ops.md)
+add_custom_target(op-reference COMMAND ${CMAKE_COMMAND} -E copy ops.md ${PROJECT_SOURCE_DIR}/docs)
+add_dependencies(op-reference rlxc_op_page)
+
 # MLIR's headers take longer to parse than most of our files do, so they are parsed once. Code
 # that builds IR is not where a compile spends its time, so it is optimised lightly.
 rlx_library(rlxc_mlir_headers SOURCES Precompiled.cpp PUBLIC rlxc_hir)

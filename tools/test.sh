@@ -5,7 +5,7 @@ source "$(dirname "$0")/setup.sh"
 
 install_packages "${build_packages[@]}" \
   catch2 clang-format-22 clang-tidy-22 libstdc++-12-dev-arm64-cross llvm-22-tools python3-venv \
-  ffmpeg qemu-user
+  chromium dpkg-dev file ffmpeg qemu-user
 
 step "Installing Python packages"
 venv=$(realpath -m "$build/venv")
@@ -27,7 +27,7 @@ sources() {
 }
 
 step "clang-format"
-{ sources '*.h' && sources '*.cpp'; } | xargs -0 clang-format-22 --dry-run --Werror
+{ sources '*.[ch]' && sources '*.cpp'; } | xargs -0 clang-format-22 --dry-run --Werror
 
 step "ruff and mypy"
 sources '*.py' | xargs -0 ruff format --check
@@ -35,7 +35,8 @@ sources '*.py' | xargs -0 ruff check
 sources '*.py' | sed -z '\|^\./tests/|d' | xargs -0 --no-run-if-empty mypy
 
 step "clang-tidy"
-sources '*.cpp' | xargs -0 -n 1 -P "$(job_count)" clang-tidy-22 -p "$build" --quiet
+{ sources '*.c' && sources '*.cpp'; } |
+  xargs -0 -n 1 -P "$(job_count)" clang-tidy-22 -p "$build" --quiet
 
 step "CTest"
 ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error
