@@ -1,2 +1,3 @@
+add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(rlx-opt)

@@ -12,7 +12,7 @@ build_packages=(
   libcurl4-openssl-dev libflatbuffers-dev libfmt-dev liblld-22-dev libmlir-22-dev libpcre2-dev
   libutf8proc-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev mlir-22-tools ninja-build
   nlohmann-json3-dev pkg-config zlib1g-dev
-  libexif-dev libjpeg-dev liblcms2-dev libpng-dev libwebp-dev
+  libboost1.81-dev libexif-dev libjpeg-dev liblcms2-dev libpng-dev libwebp-dev
 )
 
 step() {

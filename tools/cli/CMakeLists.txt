@@ -5,10 +5,11 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 # The commands that work on plans, which both programs have.
 rlx_library(rlx_commands
   SOURCES Bench.cpp CommandLine.cpp Console.cpp DraftView.cpp Encode.cpp Eval.cpp Flags.cpp
-          Inspect.cpp Limits.cpp MediaFiles.cpp Paths.cpp Profile.cpp Run.cpp Tokenize.cpp
-          Workload.cpp
+          Inspect.cpp Limits.cpp MediaFiles.cpp Paths.cpp Profile.cpp Run.cpp Serve.cpp
+          Tokenize.cpp Workload.cpp
   PUBLIC rlx_core rlx_generation rlx_support
-  PRIVATE CLI11::CLI11 rlx_json rlx_sampling rlx_tensors rlx_text PkgConfig::UTF8PROC)
+  PRIVATE CLI11::CLI11 rlx_json rlx_sampling rlx_server rlx_tensors rlx_text
+          PkgConfig::UTF8PROC)
 set_property(SOURCE CommandLine.cpp PROPERTY COMPILE_DEFINITIONS RLXC_VERSION="${PROJECT_VERSION}")
 
 add_executable(rlx RlxMain.cpp)

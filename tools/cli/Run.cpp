@@ -1,5 +1,6 @@
 #include "rlx/Chat.h"
 #include "runtime/generation/Denoiser.h"
+#include "runtime/generation/Reply.h"
 #include "runtime/media/Kinds.h"
 #include "runtime/support/Fail.h"
 #include "tools/cli/Commands.h"
@@ -34,15 +35,6 @@ std::optional<std::string> readPrompt(const RunArguments &arguments) {
   if (!prompt && arguments.raw)
     throw UsageError("--raw needs a prompt to continue");
   return prompt;
-}
-
-rlx::Model loadModel(const RunArguments &arguments, const Toolchain *toolchain) {
-  if (toolchain && !namesPlan(arguments.model))
-    return toolchain->loadCachedPlan(arguments);
-  if (!arguments.precision.empty() || arguments.context != 0)
-    throw UsageError(fmt::format("--precision and --context say how to compile, but {} is a plan",
-                                 arguments.model));
-  return rlx::Model::load(planPath(arguments.model), arguments.load);
 }
 
 /// The part of a block that is not final, with a shade for each masked place.
@@ -91,6 +83,11 @@ public:
                  .speculate = !arguments.noSpeculation,
                  .diffusion = arguments.diffusion.optionsFor(model.plan())},
         showDrafts_(options_.diffusion && DraftView::possible()) {
+    if (arguments.jsonSchemaFile) {
+      options_.jsonSchema = readPlainText(*arguments.jsonSchemaFile);
+      // A bad one throws now, and not at each message of a chat.
+      const rlx::Reply check(model, {}, {}, options_);
+    }
     if (options_.diffusion) // Now, and not at each message of a chat.
       rlx::checkSamplingForDiffusion(*options_.sampling);
   }
@@ -253,6 +250,15 @@ void converse(const rlx::Model &model, rlx::Chat &chat, const Replier &replier,
 }
 
 } // namespace
+
+rlx::Model loadModel(const RunArguments &arguments, const Toolchain *toolchain) {
+  if (toolchain && !namesPlan(arguments.model))
+    return toolchain->loadCachedPlan(arguments);
+  if (!arguments.precision.empty() || arguments.context != 0)
+    throw UsageError(fmt::format("--precision and --context say how to compile, but {} is a plan",
+                                 arguments.model));
+  return rlx::Model::load(planPath(arguments.model), arguments.load);
+}
 
 void runCommand(const RunArguments &arguments, const Toolchain *toolchain) {
   // A wrong command line should not have to wait for a download or a compile.
