@@ -27,7 +27,9 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "ffmpeg, rlxc")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME rlxc)
 set(CPACK_DEBIAN_COMPILER_DESCRIPTION
     "The rlxc program, which compiles models into plans, and the builder for models of your own.")
-set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "rlx (= ${PROJECT_VERSION})")
+# dpkg-shlibdeps misses libLLVM on some runs, as a second package holds a link to it.
+set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS
+    "rlx (= ${PROJECT_VERSION}), libllvm${LLVM_VERSION_MAJOR}")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_RECOMMENDS "ca-certificates, ${builder_packages}")
 
 include(CPack)
