@@ -17,14 +17,19 @@ public:
   /// The most rows, up to `rows`, that are whole blocks, but at least one block.
   size_t wholeBlocks(size_t rows) const { return std::max<size_t>(rows / length_, 1) * length_; }
 
-  /// The first token starts a block, and the last block may be short. The rest is as in a Feed.
-  void append(Sequence &sequence, std::span<const Token> tokens, std::span<float> logits = {},
-              Observer *observer = nullptr, std::span<const int32_t> asked = {}) {
+  /// The first token starts a block, and the last block may be short. Valid until the next call.
+  Feed feedFor(Sequence &sequence, std::span<const Token> tokens) {
     spans_.clear();
     for (size_t first = 0; length_ > 1 && first < tokens.size(); first += length_)
       spans_.push_back({first, std::min(length_, tokens.size() - first)});
-    const Feed feed{
-        .sequence = &sequence, .tokens = tokens, .logits = logits, .asked = asked, .spans = spans_};
+    return {.sequence = &sequence, .tokens = tokens, .spans = spans_};
+  }
+
+  /// Runs that feed.
+  void append(Sequence &sequence, std::span<const Token> tokens, std::span<float> logits = {},
+              Observer *observer = nullptr) {
+    Feed feed = feedFor(sequence, tokens);
+    feed.logits = logits;
     plan_.forward({&feed, 1}, observer);
   }
 

@@ -40,37 +40,41 @@ void checkSamplingForDiffusion(const SamplingOptions &options) {
          "write its tokens in order");
 }
 
-Denoiser::Denoiser(const Model &model, Sequence &sequence, std::span<const Token> prompt,
+Denoiser::Denoiser(const Model &model, std::span<const Token> prompt,
                    const DiffusionOptions &options, const SamplingOptions &sampling, int tokenLimit)
     : options_(options), mask_(maskTokenFor(model, options)),
       width_(model.plan().info().vocabularySize), context_(model.plan().info().context),
-      sequence_(sequence), feeder_(model.plan(), options.blockLength),
-      sampler_(sampling, tokenLimit), promptLength_(prompt.size()), settled_(prompt.size()) {
+      feeder_(model.plan(), options.blockLength), sampler_(sampling, tokenLimit),
+      promptLength_(prompt.size()), settled_(prompt.size()) {
   options.validate();
   checkSamplingForDiffusion(sampling);
   tokens_.reserve(context_);
   tokens_.assign(prompt.begin(), prompt.end());
   asked_.reserve(options.blockLength);
   candidates_.reserve(options.blockLength);
-  logits_ = std::make_unique_for_overwrite<float[]>(options.blockLength * width_);
-  cached_ = rewind(std::ranges::mismatch(prompt, sequence.tokens()).in1 - prompt.begin());
 }
 
-size_t Denoiser::rewind(size_t length) {
+size_t Denoiser::shared(const Sequence &sequence) const {
+  const std::span prompt = std::span(tokens_).first(promptLength_);
+  const size_t common = std::ranges::mismatch(prompt, sequence.tokens()).in1 - prompt.begin();
+  return common - common % feeder_.blockLength();
+}
+
+size_t Denoiser::rewind(Sequence &sequence, size_t length) const {
   do
-    length = sequence_.rewind(length - length % feeder_.blockLength());
+    length = sequence.rewind(length - length % feeder_.blockLength());
   while (length % feeder_.blockLength() != 0);
   return length;
 }
 
-bool Denoiser::prefill(size_t rows) {
-  const size_t end = promptLength_ - promptLength_ % feeder_.blockLength();
-  if (cached_ >= end)
-    return false;
-  rows = std::min(feeder_.wholeBlocks(rows), end - cached_);
-  feeder_.append(sequence_, std::span(tokens_).subspan(cached_, rows));
-  cached_ += rows;
-  return true;
+void Denoiser::start(Sequence &sequence) {
+  sequence_ = &sequence;
+  cached_ = sequence.size();
+}
+
+Feed Denoiser::promptFeed(size_t rows) {
+  rows = std::min(feeder_.wholeBlocks(rows), wholePrompt() - cached_);
+  return feeder_.feedFor(*sequence_, std::span(tokens_).subspan(cached_, rows));
 }
 
 void Denoiser::openBlock() {
@@ -80,20 +84,25 @@ void Denoiser::openBlock() {
   postSteps_ = 0;
 }
 
-bool Denoiser::predict() {
-  const size_t from = rewind(cached_);
+Feed Denoiser::blockFeed() {
+  if (settled_ == tokens_.size())
+    openBlock();
+  fedFrom_ = rewind(*sequence_, cached_);
   asked_.clear();
   // The prompt counts as settled, so a mask that it holds stays.
   for (size_t place = settled_; place < tokens_.size(); ++place)
     if (tokens_[place] == mask_ || options_.editingThreshold)
-      asked_.push_back(place - from);
-  const std::span logits(logits_.get(), asked_.size() * width_);
-  feeder_.append(sequence_, std::span(tokens_).subspan(from), logits, nullptr, asked_);
+      asked_.push_back(place - fedFrom_);
+  Feed feed = feeder_.feedFor(*sequence_, std::span(tokens_).subspan(fedFrom_));
+  feed.asked = asked_;
+  return feed;
+}
 
+bool Denoiser::predict(std::span<float> logits) {
   candidates_.clear();
   bool edited = false;
   for (size_t row = 0; row < asked_.size(); ++row) {
-    const size_t place = from + asked_[row];
+    const size_t place = fedFrom_ + asked_[row];
     const Prediction prediction = sampler_.predict(logits.subspan(row * width_, width_), mask_);
     if (tokens_[place] == mask_) {
       candidates_.push_back({place, prediction});
@@ -122,10 +131,8 @@ size_t Denoiser::fill() {
   return candidates_.size() - filled;
 }
 
-std::span<const Token> Denoiser::step() {
-  if (settled_ == tokens_.size())
-    openBlock();
-  const bool edited = predict();
+std::span<const Token> Denoiser::take(std::span<float> logits) {
+  const bool edited = predict(logits);
   const bool unchanged = !edited && candidates_.empty();
   const size_t masked = fill();
   ++steps_;

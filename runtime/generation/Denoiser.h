@@ -20,17 +20,27 @@ void checkSamplingForDiffusion(const SamplingOptions &options);
 /// once more, in front of the next block's first step.
 class Denoiser {
 public:
-  /// Keeps the whole blocks that `sequence` shares with the prompt, so it must have been fed in
-  /// blocks of this length. It must outlive the denoiser. Ids from `tokenLimit` on are not chosen.
-  Denoiser(const Model &model, Sequence &sequence, std::span<const Token> prompt,
-           const DiffusionOptions &options, const SamplingOptions &sampling, int tokenLimit);
+  /// Ids from `tokenLimit` on are not chosen.
+  Denoiser(const Model &model, std::span<const Token> prompt, const DiffusionOptions &options,
+           const SamplingOptions &sampling, int tokenLimit);
 
-  /// Feeds more of the prompt's whole blocks: one, or as many as `rows` holds. False if none is
-  /// left.
-  bool prefill(size_t rows);
+  /// The length of the whole blocks that a sequence shares with the prompt.
+  size_t shared(const Sequence &sequence) const;
+  /// Goes back to the edge of a block, at `length` or before it.
+  size_t rewind(Sequence &sequence, size_t length) const;
+  /// `sequence` holds whole blocks of the prompt, fed in this length. It must outlive the steps.
+  void start(Sequence &sequence);
 
-  /// Returns the tokens that this step made final. The context must have room for one.
-  std::span<const Token> step();
+  /// Whether whole blocks of the prompt are left to feed.
+  bool inPrompt() const { return cached_ < wholePrompt(); }
+  /// One of them, or as many as `rows` holds. Call tookPrompt() once the feed has run.
+  Feed promptFeed(size_t rows);
+  void tookPrompt() { cached_ = sequence_->size(); }
+
+  /// A step of the open block. The context must have room for a token.
+  Feed blockFeed();
+  /// Takes the logits that it asked for, and returns the tokens that they made final.
+  std::span<const Token> take(std::span<float> logits);
 
   BlockState block() const;
 
@@ -40,11 +50,10 @@ private:
     Prediction prediction;
   };
 
-  /// Goes back to the edge of a block, at `length` or before it.
-  size_t rewind(size_t length);
+  size_t wholePrompt() const { return promptLength_ - promptLength_ % feeder_.blockLength(); }
   void openBlock();
-  /// Runs the model, and gathers candidates for the masked places. True if it edited another.
-  bool predict();
+  /// Gathers candidates for the masked places. True if it edited another.
+  bool predict(std::span<float> logits);
   /// Returns how many places are still masked.
   size_t fill();
 
@@ -52,7 +61,7 @@ private:
   Token mask_;
   size_t width_;
   size_t context_;
-  Sequence &sequence_;
+  Sequence *sequence_ = nullptr;
   BlockFeeder feeder_;
   Sampler sampler_;
 
@@ -67,9 +76,10 @@ private:
   int steps_ = 0;
   int postSteps_ = 0;
 
+  /// Where the step's feed starts, and from there, the places whose logits it asks for.
+  size_t fedFrom_ = 0;
   std::vector<int32_t> asked_;
   std::vector<Candidate> candidates_;
-  std::unique_ptr<float[]> logits_;
 };
 
 } // namespace rlx

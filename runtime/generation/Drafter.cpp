@@ -11,9 +11,8 @@ constexpr size_t kShortGram = 2;
 constexpr size_t kLongGram = 4;
 /// The weight of the newest outcome in a hit rate.
 constexpr float kLearningRate = 1.0F / 12;
-/// A row is drafted if it is this likely to be used, which is about the most that one more row adds
-/// to the time of a step.
-constexpr float kWorthwhile = 0.4F;
+/// About the most that one more row adds to the time of a step with one row.
+constexpr float kRowShare = 0.4F;
 
 } // namespace
 
@@ -60,12 +59,16 @@ void Drafter::append(Token token) {
   }
 }
 
-std::span<const Token> Drafter::propose(size_t rows) {
+std::span<const Token> Drafter::propose(size_t rows, size_t replies) {
+  // A row pays if it is likelier to be used than its share of the time that a token takes. In a
+  // batch, the rest of a step's time is spread over all replies.
+  const float inRows = kRowShare * static_cast<float>(replies);
+  const float worthwhile = inRows / (inRows + (1 - kRowShare));
   proposal_[0] = text_.back();
   size_t count = 1;
   for (float chance = 1; length_ > 0 && count < std::min(rows, kMostRows); ++count) {
     chance *= hitRates_[std::min(length_ + count - 1, kLongMatch)];
-    if (chance < kWorthwhile)
+    if (chance < worthwhile)
       break;
     // A source that runs into the text's end goes round again.
     proposal_[count] = text_[source_ + (count - 1) % (text_.size() - source_)];

@@ -22,8 +22,8 @@ public:
   void add(Token token);
 
   /// The last token and then a draft, which may be empty, in at most `rows` tokens. They stay valid
-  /// until the next call.
-  std::span<const Token> propose(size_t rows);
+  /// until the next call. The more `replies` share the step, the surer a draft must be.
+  std::span<const Token> propose(size_t rows, size_t replies = 1);
 
 private:
   /// Matches of this many tokens or more count as alike.

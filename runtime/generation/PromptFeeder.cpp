@@ -76,6 +76,7 @@ void PromptFeeder::place(const Model &model, MediaKind kind, std::span<const Med
            "rows",
            run, nameOf(kind), first, part->count);
     placed_.push_back({first, part, kind != MediaKind::Audio});
+    hashes_[first] = part->hash;
   }
 }
 
@@ -84,24 +85,24 @@ const PromptFeeder::Placed *PromptFeeder::across(size_t position) const {
   return after != placed_.begin() && after[-1].end() > position ? &after[-1] : nullptr;
 }
 
-void PromptFeeder::resume(Sequence &sequence, Hashes &held) const {
-  Hashes hashes;
-  for (const Placed &placed : placed_)
-    hashes[placed.first] = placed.part->hash;
+size_t PromptFeeder::shared(const Sequence &sequence, const Hashes &held) const {
   size_t common = std::ranges::mismatch(tokens_, sequence.tokens()).in1 - tokens_.begin();
   common = std::min(common, tokens_.size() - 1);
-  const auto [ours, theirs] = std::ranges::mismatch(hashes, held);
-  if (ours != hashes.end())
+  const auto [ours, theirs] = std::ranges::mismatch(hashes_, held);
+  if (ours != hashes_.end())
     common = std::min(common, ours->first);
   if (theirs != held.end())
     common = std::min(common, theirs->first);
-
-  // A window's cache may go back further than it is asked to, and so into an earlier part.
   const Placed *cut = across(common);
-  do
-    common = sequence.rewind(cut ? cut->first : common);
-  while ((cut = across(common)));
-  held = std::move(hashes);
+  return cut ? cut->first : common;
+}
+
+void PromptFeeder::resume(Sequence &sequence, Hashes &held) const {
+  // A window's cache may go back further than it is asked to, and so into an earlier part.
+  size_t reached = sequence.rewind(shared(sequence, held));
+  while (const Placed *cut = across(reached))
+    reached = sequence.rewind(cut->first);
+  held = hashes_;
 }
 
 size_t PromptFeeder::chunkAt(size_t begin, size_t most) const {
@@ -112,11 +113,10 @@ size_t PromptFeeder::chunkAt(size_t begin, size_t most) const {
   return (cut->first > begin ? cut->first : cut->end()) - begin;
 }
 
-void PromptFeeder::feed(Sequence &sequence, size_t count, std::span<float> logits,
-                        const Shortlist *shortlist) {
+Feed PromptFeeder::feedFor(Sequence &sequence, size_t count) {
   const size_t begin = sequence.size();
-  std::vector<Span> spans;
-  std::vector<Splice> splices;
+  spans_.clear();
+  splices_.clear();
   for (auto placed = std::ranges::upper_bound(placed_, begin, {}, &Placed::end);
        placed != placed_.end() && placed->first < begin + count; ++placed) {
     MediaPart &part = *placed->part;
@@ -129,17 +129,20 @@ void PromptFeeder::feed(Sequence &sequence, size_t count, std::span<float> logit
     const size_t first = std::max(placed->first, begin);
     const size_t rows = std::min(placed->end(), begin + count) - first;
     const std::span<const float> values = part.rows().values;
-    splices.push_back({first - begin, rows,
-                       values.subspan((first - placed->first) * part.width, rows * part.width)});
+    splices_.push_back({first - begin, rows,
+                        values.subspan((first - placed->first) * part.width, rows * part.width)});
     if (placed->bothWays)
-      spans.push_back({first - begin, rows});
+      spans_.push_back({first - begin, rows});
   }
-  const Feed feed{.sequence = &sequence,
-                  .tokens = tokens_.subspan(begin, count),
-                  .logits = logits,
-                  .shortlist = shortlist,
-                  .spans = spans,
-                  .splices = splices};
+  return {.sequence = &sequence,
+          .tokens = tokens_.subspan(begin, count),
+          .spans = spans_,
+          .splices = splices_};
+}
+
+void PromptFeeder::feed(Sequence &sequence, size_t count, std::span<float> logits) {
+  Feed feed = feedFor(sequence, count);
+  feed.logits = logits;
   plan_.forward({&feed, 1});
 }
 

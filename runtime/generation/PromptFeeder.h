@@ -18,16 +18,20 @@ public:
 
   std::span<const Token> tokens() const { return tokens_; }
 
-  /// Keeps what the sequence shares with the prompt, but for the last token, whose logits are
-  /// needed. `held` says what media the sequence has, and is kept so.
+  /// How much a sequence shares with the prompt, but for the last token, whose logits are needed.
+  /// `held` says what media the sequence has.
+  size_t shared(const Sequence &sequence, const Hashes &held) const;
+  /// Keeps that, or as much of it as the sequence can go on from, and brings `held` up to date.
   void resume(Sequence &sequence, Hashes &held) const;
 
   /// How many tokens to feed from `begin` on: at most `most`, or else one whole picture.
   size_t chunkAt(size_t begin, size_t most) const;
 
-  /// Appends the next `count` tokens to a sequence that holds the prompt so far.
-  void feed(Sequence &sequence, size_t count, std::span<float> logits = {},
-            const Shortlist *shortlist = nullptr);
+  /// The next `count` tokens for a sequence that holds the prompt so far. Valid until the next
+  /// call.
+  Feed feedFor(Sequence &sequence, size_t count);
+  /// Runs that feed.
+  void feed(Sequence &sequence, size_t count, std::span<float> logits = {});
 
   size_t towerRuns() const { return towerRuns_; }
   double towerSeconds() const { return towerSeconds_; }
@@ -49,6 +53,9 @@ private:
   std::span<const Token> tokens_;
   /// In order of position.
   std::vector<Placed> placed_;
+  Hashes hashes_;
+  std::vector<Span> spans_;
+  std::vector<Splice> splices_;
   size_t towerRuns_ = 0;
   double towerSeconds_ = 0;
 };

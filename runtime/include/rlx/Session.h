@@ -1,7 +1,9 @@
 #pragma once
 
 #include "rlx/Diffusion.h"
+#include "rlx/Logprobs.h"
 #include "rlx/Model.h"
+#include "rlx/Tools.h"
 
 #include <concepts>
 #include <functional>
@@ -52,6 +54,18 @@ struct GenerateOptions {
   bool speculate = true;
   /// Receives the thinking of a chat's reply. For those tokens the text's pieces are empty.
   TextCallback onThinking;
+  /// A JSON schema as text, under which the answer is valid unless it is cut short. Thinking is
+  /// left free. `{"type": "object"}` asks for any object. A keyword that cannot be enforced throws.
+  std::optional<std::string> jsonSchema;
+  /// What a chat's reply may call. Calls are found only if this lists tools.
+  ToolOptions tools;
+  /// Receives calls as they are written. For those tokens the text's pieces are empty.
+  std::function<void(const ToolCallPiece &)> onToolCall;
+  /// Asks for each token's log-probability, and for those of so many likeliest tokens, from 0 to
+  /// 100. A diffusion model gives none.
+  std::optional<int> logprobs;
+  /// Receives them for each token, before its text.
+  std::function<void(const TokenLogprobs &)> onLogprobs;
   /// Only for a diffusion model, where unset takes the defaults.
   std::optional<DiffusionOptions> diffusion;
   /// Is called after each step of a diffusion model, once the text that it made final has streamed.
@@ -62,6 +76,7 @@ enum class FinishReason {
   Stop,      ///< A stop token or a stop string.
   Length,    ///< `maxTokens`, or the end of the context.
   Cancelled, ///< The callback returned false.
+  ToolCalls, ///< The model stopped, and waits for the results of its calls.
 };
 
 struct Generation {
@@ -69,8 +84,12 @@ struct Generation {
   std::string text;
   /// What the model thought in a chat's reply. It is no part of the text.
   std::string thinking;
+  /// The sum of the streamed pieces. They are no part of the text.
+  std::vector<ToolCall> toolCalls;
   /// Every token that was sampled, a final stop token too.
   std::vector<Token> tokens;
+  /// One for each of `tokens`, if they were asked for.
+  std::vector<TokenLogprobs> logprobs;
   FinishReason finishReason = FinishReason::Stop;
   size_t promptTokens = 0;
   /// How many of the prompt's tokens were in the cache, and so not computed again.
@@ -89,12 +108,25 @@ struct Generation {
   double decodeSeconds = 0;
 };
 
+namespace detail {
+
+/// A sequence, and what its keys and values depend on besides its tokens.
+struct Computed {
+  Sequence sequence;
+  /// Of its media, by position.
+  std::map<size_t, std::string> mediaHashes;
+  /// Of the blocks that a diffusion model's sequence was fed in.
+  int blockLength = 0;
+};
+
+} // namespace detail
+
 /// Continues prompts. Each call takes a whole prompt, and computes only what follows the part that
 /// it shares with the last call's prompt and output, in tokens and in the content of media. One
 /// thread at a time may use a session.
 class Session {
 public:
-  explicit Session(Model model) : model_(std::move(model)), sequence_(model_.plan()) {}
+  explicit Session(Model model) : model_(std::move(model)), computed_{Sequence(model_.plan())} {}
 
   const Model &model() const { return model_; }
 
@@ -111,11 +143,7 @@ public:
 
 private:
   Model model_;
-  Sequence sequence_;
-  /// Of the media in the sequence, by position.
-  std::map<size_t, std::string> mediaHashes_;
-  /// Of the blocks that a diffusion model's sequence was fed in.
-  int blockLength_ = 0;
+  detail::Computed computed_;
 };
 
 } // namespace rlx

@@ -48,8 +48,9 @@ public:
 
 private:
   friend class Chat;
+  friend class Generator;
   friend class Model;
-  friend class Session;
+  friend class Reply;
   struct State;
   explicit TextCodec(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   std::shared_ptr<const State> state_;
