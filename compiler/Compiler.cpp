@@ -103,18 +103,19 @@ public:
   /// Stops after the pass named `last`, if there is one.
   void runPasses(llvm::StringRef last = {}) {
     graph::joinInputs(models_.front());
-    mlir::PassManager manager(&mlir_);
-    for (std::unique_ptr<mlir::Pass> &pass : passes::createPipeline(precision_)) {
-      const bool isLast = pass->getArgument() == last;
-      manager.addPass(std::move(pass));
-      if (isLast)
-        break;
-    }
-    for (const models::Model &model : models_)
+    for (const models::Model &model : models_) {
+      mlir::PassManager manager(&mlir_);
+      for (std::unique_ptr<mlir::Pass> &pass : passes::createPipeline(precisionOf(model))) {
+        const bool isLast = pass->getArgument() == last;
+        manager.addPass(std::move(pass));
+        if (isLast)
+          break;
+      }
       graph::diagnose(mlir_, "internal error: the model's graph is not valid", [&] {
         return mlir::failed(mlir::verify(*model.module)) ? mlir::failure()
                                                          : manager.run(*model.module);
       });
+    }
   }
 
   std::string text() { return graph::print(models_.front()); }
@@ -136,7 +137,7 @@ public:
     if (!models_.front().interface.encoder && checkpoint_.hasConfig())
       contents.assets.merge(readTextAssets(checkpoint_.path()));
     for (const models::Model &model : models_)
-      contents.graphs.push_back({*model.module, model.interface, encodingsUsed(*model.module)});
+      contents.graphs.push_back({*model.module, model.interface, encodingsUsed(model)});
     for (const auto &[graph, tower] : llvm::zip(llvm::drop_begin(contents.graphs), towers_))
       graph.part = tower;
     return contents;
@@ -150,6 +151,9 @@ private:
     for (const auto &[name, tensor] : checkpoint_.tensors())
       if (part.empty() && !models::towerOf(name).empty())
         towers_.insert(models::towerOf(name));
+    std::erase_if(towers_, [&](std::string_view tower) {
+      return !models::hasTower(checkpoint_.config(), tower);
+    });
     // An encoder is not told from a language model until it is built, and it needs the settings.
     if (part == "vision" || (part.empty() && has("vision")))
       forTowers([&] { mediaAssets_ = readImageAssets(path); });
@@ -159,10 +163,7 @@ private:
       rlx::fail("{} compiles only as an encoder, so it has no text part", path.string());
     limitContext(path.string(), options);
 
-    if (!isText)
-      towers_.clear();
     forTowers([&] {
-      // These also say how a video's frames are chosen.
       if (part == "audio" || !towers_.empty())
         mediaAssets_.merge(readAudioAssets(path));
       for (const std::string_view tower : towers_)
@@ -203,7 +204,8 @@ private:
     } catch (const rlx::Error &error) {
       if (towers_.empty())
         throw;
-      rlx::fail("{}\nTo compile a language model without its towers, use --part text.",
+      rlx::fail("{}\nTo use the language model without its towers, make a plan with: "
+                "rlxc compile MODEL --part text -o PLAN",
                 error.what());
     }
   }
@@ -225,12 +227,18 @@ private:
     };
   }
 
+  /// A tower is bound by arithmetic, so 4 bits would lose accuracy and gain little.
+  std::optional<hir::Encoding> precisionOf(const models::Model &model) const {
+    const bool isTower = &model != &models_.front();
+    return isTower && precision_ == hir::Encoding::Q4 ? hir::Encoding::Q8 : precision_;
+  }
+
   /// Leaves out routers, which are always f32.
-  std::string encodingsUsed(mlir::ModuleOp module) const {
-    if (precision_)
-      return hir::stringifyEncoding(*precision_).str();
+  std::string encodingsUsed(const models::Model &model) const {
+    if (const std::optional<hir::Encoding> precision = precisionOf(model))
+      return hir::stringifyEncoding(*precision).str();
     std::set<llvm::StringRef> names;
-    module.walk([&](hir::EncodeOp encode) {
+    model.module.get().walk([&](hir::EncodeOp encode) {
       const hir::Encoding encoding = *hir::encodingOf(encode.getType());
       if (hir::isConstant(encode) &&
           mlir::isa<hir::WeightOp, hir::StackOp>(encode.getInput().getDefiningOp()) &&

@@ -61,6 +61,16 @@ Model buildModel(mlir::MLIRContext &context, const nlohmann::json &config,
   return {graph.finish(output.result), checked.text("model_type"), output.interface};
 }
 
+bool hasTower(const nlohmann::json &config, std::string_view part) {
+  const Config checked(config);
+  const Family family = familyOf(checked);
+  const std::string key = std::string(part) + "_config";
+  // Where a family has several towers, a model has only those that its config describes.
+  const bool described = !family.audio || checked.isSet(key);
+  return family.text && family.text != unsupportedText && described &&
+         (part == "audio" ? family.audio != nullptr : family.vision != nullptr);
+}
+
 std::string_view towerOf(std::string_view tensor) {
   llvm::StringRef name = tensor;
   name.consume_front("model.");

@@ -35,6 +35,9 @@ struct Request {
 Model buildModel(mlir::MLIRContext &context, const nlohmann::json &config,
                  const TensorLookup &lookup, const Request &request = {});
 
+/// Whether a config describes a language model that comes with this tower.
+bool hasTower(const nlohmann::json &config, std::string_view part);
+
 /// The tower that a tensor of a language model's checkpoint belongs to: "vision", "audio" or none.
 std::string_view towerOf(std::string_view tensor);
 

@@ -109,7 +109,7 @@ private:
     groupOf_[op] = group;
   }
 
-  /// The first operand of every op but a constant is a set of rows, or a tensor over one.
+  /// As hir::rowsOf, but stopping at the first op that has a group.
   Value rowsOf(Operation *op) const {
     const Value first = op->getOperand(0);
     if (isa<hir::RowsType>(first.getType()))

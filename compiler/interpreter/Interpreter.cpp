@@ -176,6 +176,8 @@ private:
     const size_t size = op.getCache().getType().getHeadSize();
     const size_t heads = widthOf(op) / size;
     const double cap = op.getSoftcap() ? op.getSoftcap()->convertToFloat() : 0;
+    const std::span<const float> relative =
+        op.getRelative() ? at(op.getRelative()).numbers : std::span<const float>();
     for (size_t r = 0; r < out.rows.size(); ++r) {
       const auto entries = visible(op, rows_[out.rows[r]]);
       for (size_t head = 0; head < heads; ++head) {
@@ -187,10 +189,9 @@ private:
         double top = -HUGE_VAL;
         for (const auto entry : entries) {
           double score = dot(query, entry.subspan(key, size));
-          if (op.getRelative()) { // The last entry is the row's own.
+          if (!relative.empty()) { // The last entry is the row's own.
             const size_t distance = entries.size() - 1 - scores.size();
-            score += dot(query, std::span(at(op.getRelative()).numbers)
-                                    .subspan((distance * heads + head) * size, size));
+            score += dot(query, relative.subspan((distance * heads + head) * size, size));
           }
           scores.push_back(cap > 0 ? softcap(score, cap) : score);
           top = std::max(top, scores.back());

@@ -162,31 +162,32 @@ void compute(BroadcastOp op, Lookup at, Data &out) {
     out.append(at(op.getVector()).numbers);
 }
 
-/// One output channel at one place of the result.
-double convolveAt(ConvolveOp op, std::span<const float> input, std::span<const float> filter,
-                  int64_t y, int64_t x, int64_t output) {
+/// The numbers under the window at one place of the result.
+std::vector<float> windowAt(ConvolveOp op, std::span<const float> input, int64_t y, int64_t x) {
   const int64_t width = op.getShape()[1];
   const int64_t channels = op.getShape()[2];
-  const int64_t outputs = widthOf(op.getFilter());
-  double sum = 0;
-  for (int64_t tap = 0; tap < std::ssize(filter) / outputs; ++tap) {
-    const int64_t line = y * op.getStrides()[0] + tap / channels / op.getWindow()[1];
-    const int64_t place = x * op.getStrides()[1] + tap / channels % op.getWindow()[1] -
-                          static_cast<int64_t>(op.getPadding());
-    if (place >= 0 && place < width)
-      sum += double{input[(line * width + place) * channels + tap % channels]} *
-             filter[tap * outputs + output];
-  }
-  return sum;
+  const int64_t top = y * op.getStrides()[0];
+  const int64_t left = x * op.getStrides()[1] - static_cast<int64_t>(op.getPadding());
+  std::vector<float> numbers;
+  for (const int64_t line : llvm::seq(top, top + op.getWindow()[0]))
+    for (const int64_t place : llvm::seq(left, left + op.getWindow()[1]))
+      for (int64_t channel = 0; channel < channels; ++channel)
+        numbers.push_back(
+            place >= 0 && place < width ? input[(line * width + place) * channels + channel] : 0);
+  return numbers;
 }
 
 void compute(ConvolveOp op, Lookup at, Data &out) {
+  const std::vector<float> &filter = at(op.getFilter()).numbers;
+  const size_t outputs = widthOf(op.getFilter());
+  std::vector<float> transposed;
+  for (size_t output = 0; output < outputs; ++output)
+    for (size_t index = output; index < filter.size(); index += outputs)
+      transposed.push_back(filter[index]);
   for (size_t r = 0; r < out.rows.size(); ++r)
-    for (int64_t y = 0; y < op.outputSize(0); ++y)
-      for (int64_t x = 0; x < op.outputSize(1); ++x)
-        for (int64_t output = 0; output < widthOf(op.getFilter()); ++output)
-          out.numbers.push_back(
-              convolveAt(op, at(op.getInput()).row(r), at(op.getFilter()).numbers, y, x, output));
+    for (const int64_t y : llvm::seq(op.outputSize(0)))
+      for (const int64_t x : llvm::seq(op.outputSize(1)))
+        multiply(windowAt(op, at(op.getInput()).row(r), y, x), transposed, out);
 }
 
 /// Indices from the greatest key to the least, and among equals in their own order.
@@ -251,10 +252,11 @@ void compute(CombineOp op, Lookup at, Data &out) {
   const size_t width = widthOf(op);
   for (size_t r = 0; r < out.rows.size(); ++r) {
     const auto shares = at(op.getRoutes()).row(r).last(widthOf(op.getRoutes()) / 2);
+    const auto pieces = at(op.getInput()).row(r);
     for (size_t column = 0; column < width; ++column) {
       double sum = 0;
       for (size_t choice = 0; choice < shares.size(); ++choice)
-        sum += double{shares[choice]} * at(op.getInput()).row(r)[choice * width + column];
+        sum += double{shares[choice]} * pieces[choice * width + column];
       out.numbers.push_back(sum);
     }
   }

@@ -6,8 +6,6 @@
 #include "runtime/support/Fail.h"
 #include "runtime/support/File.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace rlxc {
@@ -66,8 +64,7 @@ bool hasFiniteScales(const QuantizedBlock &block) {
 WeightSource checked(const WeightSource &source) {
   auto numbers = [source](std::string_view tensor, int64_t first, std::span<float> out) {
     source.numbers(tensor, first, out);
-    const bool isOpenBound = out.size() == 1 && std::isinf(out[0]); // As clipping has them.
-    if (!isOpenBound && !areModerate(out))
+    if (!areModerate(out))
       failAsDamaged(tensor);
   };
   auto blocks = [source](std::string_view tensor, int64_t first, std::span<QuantizedBlock> out) {
@@ -82,7 +79,7 @@ WeightSource checked(const WeightSource &source) {
 
 WeightImage::WeightImage(ModuleOp fused, const hir::Interface &interface,
                          const WeightSource &source)
-    : source_(checked(source)), screen_(Screen::of(fused, interface)) {
+    : source_(checked(source)), unchecked_(source.numbers), screen_(Screen::of(fused, interface)) {
   fused.walk([&](hir::WeightOp op) {
     int64_t &elements = elements_[op.getTensor()];
     elements = std::max<int64_t>(elements, op.getOffset() + hir::sizeOf(op));
@@ -95,6 +92,8 @@ WeightImage::WeightImage(ModuleOp fused, const hir::Interface &interface,
         continue;
       Operation *reader = *kernel.getArgument(input.getOperandNumber()).user_begin();
       Entry entry{.constant = input.get()};
+      if (isa<hir::MinOp, hir::MaxOp>(reader) && input.get().getDefiningOp<hir::WeightOp>())
+        entry.openSide = isa<hir::MinOp>(reader) ? 1 : -1;
       uint64_t bytes = cast<ShapedType>(input.get().getType()).getNumElements() * sizeof(float);
       if (auto encode = input.get().getDefiningOp<hir::EncodeOp>()) {
         entry = {encode.getInput(), MatrixLayout::readBy(reader)};
@@ -138,6 +137,16 @@ std::vector<float> WeightImage::evaluate(Value constant) const {
     source_.numbers(name, 0, numbers);
     return numbers;
   });
+}
+
+std::vector<float> WeightImage::readBounds(const Entry &entry) const {
+  auto weight = entry.constant.getDefiningOp<hir::WeightOp>();
+  std::vector<float> bounds(hir::sizeOf(weight));
+  unchecked_(weight.getTensor(), weight.getOffset(), bounds);
+  if (!llvm::all_of(bounds,
+                    [&](float bound) { return bound * entry.openSide >= -kGreatestWeight; }))
+    failAsDamaged(weight.getTensor());
+  return bounds;
 }
 
 std::vector<float> WeightImage::readPanel(const Entry &entry, int64_t panel,
@@ -190,7 +199,8 @@ void WeightImage::render(uint64_t offset, std::span<std::byte> out) const {
     if (std::max(start, offset) >= end)
       continue;
     if (!entry.matrix) {
-      const std::vector<float> numbers = evaluate(entry.constant);
+      const std::vector<float> numbers =
+          entry.openSide != 0 ? readBounds(entry) : evaluate(entry.constant);
       copyOverlap(std::as_bytes(std::span(numbers)), start, out, offset);
       continue;
     }

@@ -53,17 +53,21 @@ private:
     std::optional<MatrixLayout> matrix;
     Extent extent;
     bool isScreen = false;
+    /// For a bound that clips, the sign with which it may be infinite.
+    float openSide = 0;
   };
 
   /// The constants that one call of render() has had to compute.
   using Computed = llvm::DenseMap<mlir::Value, std::vector<float>>;
 
   std::vector<float> evaluate(mlir::Value constant) const;
+  std::vector<float> readBounds(const Entry &entry) const;
   /// The weights of one panel, each column padded with zeros to whole units.
   std::vector<float> readPanel(const Entry &entry, int64_t panel, Computed &computed) const;
   void renderPanel(const Entry &entry, int64_t panel, Computed &computed, std::byte *out) const;
 
   WeightSource source_;
+  WeightSource::Reader<float> unchecked_;
   std::optional<Screen> screen_;
   std::vector<Entry> entries_;
   llvm::DenseMap<mlir::OpOperand *, size_t> entryOf_;

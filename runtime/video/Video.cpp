@@ -16,7 +16,6 @@ using Arguments = std::vector<std::string>;
 
 constexpr size_t kMaxFramesInFile = 10'000'000;
 constexpr uint64_t kMaxPixels = 8192 * 8192;
-constexpr uint64_t kMaxChosenBytes = 4'000'000'000;
 /// From this many frames between the chosen ones, starting ffmpeg for each beats decoding them all.
 constexpr size_t kSeekStep = 200;
 
@@ -175,9 +174,9 @@ std::optional<std::string> VideoFile::decode(const Arguments &seek, std::string_
     image.width = leadingNumber(size).value_or(0);
     image.height = leadingNumber(size.substr(size.find(' ') + 1)).value_or(0);
     const uint64_t bytes = uint64_t{3} * image.width * image.height;
-    if (bytes > kMaxChosenBytes / total)
+    if (bytes > Video::kMaxBytes / total)
       fail("{} frames of {} take {}, but the limit is {}. Scale it down.", total, name_,
-           formatBytes(bytes * total), formatBytes(kMaxChosenBytes));
+           formatBytes(bytes * total), formatBytes(Video::kMaxBytes));
     image.rgb.resize(bytes);
     if (bytes > 0 && ffmpeg.read(image.rgb))
       images.push_back(std::move(image));

@@ -79,3 +79,36 @@ def test_configs_that_cannot_work(rlxc, tmp_path, name, changes, message):
     model = copy_of(name, tmp_path)
     edit_json(model / "config.json", **changes)
     assert message in rlxc.error("compile", model, "-o", tmp_path / "plan.rlx")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "bits", "works"),
+    [
+        ("input_max", 0x7F80, True),  # Infinity, in bf16.
+        ("input_min", 0xFF7F, True),  # The lowest finite number.
+        ("input_min", 0x7F80, False),
+        ("output_max", 0x7FC0, False),  # NaN
+        ("layer_scalar", 0x7F80, False),
+    ],
+)
+def test_only_the_open_end_of_a_clip_may_be_infinite(rlxc, tmp_path, suffix, bits, works):
+    model = copy_of("gemma4-edge-media", tmp_path)
+    data = bytearray((model / "model.safetensors").read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    name, entry = next(
+        item for item in json.loads(data[8:start]).items() if item[0].endswith(suffix)
+    )
+    at = start + entry["data_offsets"][0]
+    data[at : at + 2] = bits.to_bytes(2, "little")
+    (model / "model.safetensors").write_bytes(data)
+    done = rlxc.call("compile", model, "-o", tmp_path / "plan.rlx")
+    assert done.returncode == (0 if works else 1)
+    assert (name in done.stderr.decode()) != works
+
+
+def test_leftover_tower_tensors_are_ignored(rlxc, rlx, tmp_path):
+    model = copy_of("gemma4-edge-media", tmp_path)
+    edit_json(model / "config.json", audio_config=None)
+    rlxc("compile", model, "-o", tmp_path / "plan.rlx", "--precision", "q4")
+    towers = json.loads(rlx("inspect", tmp_path / "plan.rlx", "--json"))["towers"]
+    assert [(tower["part"], tower["precision"]) for tower in towers] == [("vision", "q8")]

@@ -99,6 +99,9 @@ def test_media_are_never_dropped_or_cut(rlx, gemma, plan, tmp_path):
         out.setparams((1, 2, 8000, 0, "NONE", ""))
         out.writeframes(bytes(2 * 8000 * 31))
     assert "at most 30 s" in rlx.error("run", gemma, "a", "--audio", tmp_path / "long.wav")
+    # The file that is no image is never reached.
+    assert "holds at most 700" in rlx.error("run", gemma, "a", "--image", *[A] * 40, SOUND)
+    assert "at most 1024 frames" in rlx.error("run", gemma, "a", "--video-frame", *[F1] * 1025)
     rlx.error("run", gemma, "a", "--video-frame", F1, "--frame-rate", 0, status=2)
     assert "for encoders" in rlx.error("run", gemma, "a", "--top", 3, status=2)
 

@@ -122,7 +122,7 @@ private:
 
   Value gather(mlir::Value rows, Value x) {
     const int64_t count = dice_.pick({1, 2, 5});
-    const int64_t from = dice_.pick({-4, -1, 0, 2});
+    const int64_t from = -dice_.below(count); // With the row itself, as the others may be absent.
     const auto attribute = graph_.builder().getIntegerAttr(
         graph_.builder().getIntegerType(64, /*isSigned=*/true), from);
     return graph_.add<hir::GatherOp>(graph_.rowTensor(count * x.width()), rows, x.ir, attribute);

@@ -14,6 +14,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -177,8 +178,9 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ |= {"CI": "true", "NNCF_CI": "1"}  # Or OpenVINO and NNCF report their use.
     try:
-        contest = Contest(arguments)
-        results = {batch: _compare(contest.engines(batch), arguments.rounds) for batch in _BATCHES}
+        with redirect_stdout(sys.stderr):  # NNCF prints its progress.
+            contest = Contest(arguments)
+            results = {n: _compare(contest.engines(n), arguments.rounds) for n in _BATCHES}
     except (BenchmarkError, ImportError, OSError) as error:
         sys.exit(f"error: {error}")
     print(json.dumps(results, indent=1))

@@ -113,7 +113,10 @@ void handleFileSignals() {
 
 InterruptGuard::InterruptGuard() {
   interruptSeen = false;
-  previous_ = std::signal(SIGINT, [](int) { interruptSeen = true; });
+  previous_ = std::signal(SIGINT, [](int) {
+    interruptSeen = true;
+    std::signal(SIGINT, SIG_DFL); // A second one ends a step that takes long, such as a tower's.
+  });
 }
 
 InterruptGuard::~InterruptGuard() { std::signal(SIGINT, previous_); }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 
 namespace rlxc::cli {
 
@@ -40,6 +41,21 @@ rlx::Medium prepareFile(const rlx::Model &model, rlx::MediaKind kind, const std:
   return model.prepareFile(kind, path, {.tokens = isImage ? flags.imageTokens : std::nullopt});
 }
 
+static rlx::Video readFrames(std::span<const MediaFlags::File> files, double frameRate) {
+  if (files.size() > rlx::Video::kMaxFrames)
+    rlx::fail("a video may have at most {} frames, not {}", rlx::Video::kMaxFrames, files.size());
+  rlx::Video video;
+  uint64_t bytes = 0;
+  for (const MediaFlags::File &file : files) {
+    video.frames.push_back({rlx::Image::load(file.path), video.frames.size() / frameRate});
+    bytes += video.frames.back().image.rgb.size();
+    if (bytes > rlx::Video::kMaxBytes)
+      rlx::fail("the frames up to {} take more than {} decoded. Give fewer or smaller ones.",
+                file.path, rlx::formatBytes(rlx::Video::kMaxBytes));
+  }
+  return video;
+}
+
 std::vector<rlx::Medium> prepareMedia(const rlx::Model &model, const MediaFlags &flags) {
   // What transformers takes for frames that come without times.
   const double frameRate = flags.frameRate.value_or(24);
@@ -47,16 +63,20 @@ std::vector<rlx::Medium> prepareMedia(const rlx::Model &model, const MediaFlags 
     throw UsageError(fmt::format("--frame-rate must be above 0, not {}", frameRate));
 
   std::vector<rlx::Medium> media;
+  size_t tokens = 0;
   for (auto file = flags.files.begin(); file != flags.files.end();) {
-    if (!file->isFrame) {
-      media.push_back(prepareFile(model, file->kind, file->path, flags));
-      ++file;
-      continue;
-    }
-    rlx::Video video;
-    for (; file != flags.files.end() && file->isFrame; ++file)
-      video.frames.push_back({rlx::Image::load(file->path), video.frames.size() / frameRate});
-    media.push_back(model.prepare(video));
+    const auto end = file->isFrame ? std::find_if_not(file, flags.files.end(),
+                                                      std::mem_fn(&MediaFlags::File::isFrame))
+                                   : file + 1;
+    media.push_back(file->isFrame ? model.prepare(readFrames({file, end}, frameRate))
+                                  : prepareFile(model, file->kind, file->path, flags));
+    // Each medium holds its pixels, so a large folder must be refused before it is all read.
+    for (size_t part = 0; part < media.back().parts(); ++part)
+      tokens += media.back().tokens(part);
+    if (const size_t context = model.plan().info().context; tokens > context)
+      rlx::fail("the media up to {} take {} tokens, but the context holds at most {}", file->path,
+                tokens, context);
+    file = end;
   }
   return media;
 }

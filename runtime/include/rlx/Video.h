@@ -9,8 +9,9 @@ namespace rlx {
 
 /// Some frames of a video, in order, without its sound.
 struct Video {
-  /// The most that load() takes.
+  /// The most frames that load() takes, and the most bytes of their pixels.
   static constexpr int kMaxFrames = 1024;
+  static constexpr uint64_t kMaxBytes = 4'000'000'000;
 
   struct Frame {
     Image image;
