@@ -5,6 +5,7 @@
 #include "rlx/Plan.h"
 #include "runtime/core/Executor.h"
 #include "runtime/core/KvCache.h"
+#include "runtime/core/Turns.h"
 
 #include <deque>
 #include <map>
@@ -33,7 +34,7 @@ struct LoadedFile {
   size_t variant;
   std::map<std::string_view, Bytes> assets;
   /// Held for one step at a time. It guards the pool, and all that a graph keeps for its steps.
-  std::mutex mutex;
+  Turns mutex;
   ThreadPool pool;
   /// For the first graph. Null if all experts are held.
   std::unique_ptr<ExpertOffload> offload;

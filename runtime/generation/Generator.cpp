@@ -43,7 +43,9 @@ public:
       wanted = {feeder_.feedFor(*sequence_, count), last ? size_t{1} : 0};
     } else {
       dropDraft();
-      const std::span fed = drafter_.propose(std::min(reply_.room(), mostLogitRows()), replies);
+      std::span fed = drafter_.propose(std::min(reply_.room(), mostLogitRows()), replies);
+      // A draft may copy a medium's placeholder, which need not be in the vocabulary.
+      fed = {fed.begin(), std::ranges::find_if(fed, [&](Token id) { return id >= tokenLimit_; })};
       draft_ = fed.subspan(1);
       drafted_ += draft_.size();
       wanted = {{.sequence = sequence_, .tokens = fed}, fed.size()};
