@@ -108,6 +108,72 @@ struct Request {
   }
 };
 
+/// Templates expect a call's arguments as an object, where OpenAI has the text of one.
+void adaptCalls(OrderedJson &calls, const std::string &where) {
+  if (!calls.is_array())
+    fail("{} must be a list", where);
+  for (OrderedJson &call : calls) {
+    if (!call.is_object() || !call["function"].is_object() || !call["function"]["name"].is_string())
+      fail("{} must hold objects whose \"function\" has a \"name\"", where);
+    OrderedJson &arguments = call["function"]["arguments"];
+    if (arguments.is_null() || (arguments.is_string() && arguments.get<std::string>().empty()))
+      arguments = OrderedJson::object();
+    else if (arguments.is_string())
+      arguments = parseJson<OrderedJson>(arguments.get<std::string>(), where + ": \"arguments\"");
+    if (!arguments.is_object())
+      fail("{}: \"arguments\" must be a JSON object", where);
+  }
+}
+
+void adaptMessage(OrderedJson &message, bool takesParts, const std::string &where) {
+  if (message["role"] == "developer")
+    message["role"] = "system";
+  if (message["tool_calls"].empty())
+    message.erase("tool_calls");
+  else
+    adaptCalls(message["tool_calls"], where + ".tool_calls");
+  OrderedJson &content = message["content"];
+  const auto isText = [](const OrderedJson &part) {
+    return !kindOf(part) && part.contains("text") && part["text"].is_string();
+  };
+  if (content.is_null() ||
+      (content.is_array() && !takesParts && std::ranges::all_of(content, isText))) {
+    std::string text;
+    for (const OrderedJson &part : content)
+      text += part["text"].get_ref<const std::string &>();
+    content = std::move(text);
+  }
+}
+
+/// Gives each call a turn of its own, which its result follows.
+OrderedJson separateCalls(OrderedJson messages) {
+  const auto idOf = [](const OrderedJson &in, const char *key) {
+    return in.value(key, OrderedJson()).dump();
+  };
+  OrderedJson result = OrderedJson::array();
+  for (size_t at = 0; at < messages.size();) {
+    OrderedJson message = std::move(messages[at++]);
+    if (!message.contains("tool_calls")) {
+      result.push_back(std::move(message));
+      continue;
+    }
+    std::multimap<std::string, OrderedJson> results;
+    for (; at < messages.size() && messages[at]["role"] == "tool"; ++at)
+      results.emplace(idOf(messages[at], "tool_call_id"), messages[at]);
+    const OrderedJson calls = std::move(message["tool_calls"]);
+    for (const OrderedJson &call : calls) {
+      message["tool_calls"] = OrderedJson::array({call});
+      result.push_back(std::exchange(message, {{"role", "assistant"}, {"content", ""}}));
+      const std::string id = idOf(call, "id");
+      if (const auto found = results.lower_bound(id); found != results.end() && found->first == id)
+        result.push_back(std::move(results.extract(found).mapped()));
+    }
+    for (auto &[id, unclaimed] : results)
+      result.push_back(std::move(unclaimed));
+  }
+  return result;
+}
+
 } // namespace
 
 MarkedText ChatTemplate::render(std::string_view requestText, std::string_view name) const {
@@ -165,9 +231,18 @@ std::string chatRequest(std::span<const Message> messages, bool addGenerationPro
   return request.dump();
 }
 
-MediaRequest::MediaRequest(std::string_view requestText, std::string_view name) {
+MediaRequest::MediaRequest(std::string_view requestText, std::string_view name,
+                           const ChatTemplate &chatTemplate, bool oneCallATurn) {
   Request request(requestText, name);
+  usesTools = !request.tools.empty();
+  if (!usesTools)
+    request.tools = nullptr;
+  size_t index = 0;
   for (OrderedJson &message : request.messages) {
+    const bool isResult = message["role"] == "tool";
+    adaptMessage(message, chatTemplate.takesParts && !isResult,
+                 fmt::format("{}: messages[{}]", name, index++));
+    usesTools |= isResult || message.contains("tool_calls");
     if (!hasParts(message))
       continue;
     for (OrderedJson &part : message["content"])
@@ -177,6 +252,8 @@ MediaRequest::MediaRequest(std::string_view requestText, std::string_view name) 
         fail("{} has a content part of the type {:.50}, which is not text, image, audio or video",
              name, part["type"].dump(-1, ' ', true));
   }
+  if (oneCallATurn)
+    request.messages = separateCalls(std::move(request.messages));
   json = OrderedJson{{"messages", std::move(request.messages)},
                      {"tools", std::move(request.tools)},
                      {"chat_template_kwargs", std::move(request.kwargs)}}

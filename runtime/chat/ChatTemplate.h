@@ -23,6 +23,8 @@ struct ChatTemplate {
   /// Only for a model that takes media and a template that does not: it then gets a message's parts
   /// as one string, with these markers for the media.
   std::map<MediaKind, std::string> inlineMarkers;
+  /// Whether it takes a message's content as a list of parts too.
+  bool takesParts = false;
 
   /// `request` is JSON as rlx/TextCodec.h describes it, and errors in it call it by `name`.
   /// Any number of threads may render at once.
@@ -36,10 +38,14 @@ std::string chatRequest(std::span<const Message> messages, bool addGenerationPro
 /// A request as transformers' processors pass it on, and the kinds of its media in order.
 struct MediaRequest {
   /// A part that stands for a medium keeps only its type: "image", "audio" or "video".
-  MediaRequest(std::string_view request, std::string_view name);
+  /// Messages in OpenAI's shape get the shape that the template expects.
+  MediaRequest(std::string_view request, std::string_view name, const ChatTemplate &chatTemplate,
+               bool oneCallATurn);
 
   std::string json;
   std::vector<MediaKind> kinds;
+  /// Whether it has tools, calls or their results.
+  bool usesTools = false;
 };
 
 } // namespace rlx

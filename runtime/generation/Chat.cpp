@@ -19,6 +19,8 @@ Generation Chat::send(std::string_view text, const TextCallback &onText,
 
 Generation Chat::send(std::vector<Medium> media, std::string_view text, const TextCallback &onText,
                       const GenerateOptions &options) {
+  if (!options.tools.offered.empty())
+    fail("a Chat takes no tools. Give them to Model::chatPrompt, and its prompt to a Session.");
   std::vector<Message> next = messages_;
   next.push_back({"user", std::string(text), std::move(media)});
   std::vector<Medium> all;

@@ -2,8 +2,10 @@
 
 #include "rlx/TextCodec.h"
 #include "runtime/generation/TextSettings.h"
+#include "runtime/schema/Matcher.h"
 #include "runtime/text/Tokenizer.h"
 
+#include <mutex>
 #include <optional>
 
 namespace rlx {
@@ -16,6 +18,10 @@ struct TextCodec::State {
   // These fail, and say what to do, if the checkpoint had none.
   const Tokenizer &requireTokenizer() const;
   const ChatTemplate &requireChatTemplate() const;
+  const ToolFormat &requireToolFormat() const;
+
+  /// It is built at the first call.
+  const schema::TokenIndex &tokenIndex() const;
 
   /// Puts the BOS in front if the model wants one and it is not there yet.
   std::vector<Token> asPrompt(std::vector<Token> tokens) const;
@@ -26,6 +32,10 @@ struct TextCodec::State {
   std::shared_ptr<const void> owner;
   std::optional<Tokenizer> tokenizer;
   TextSettings settings;
+
+private:
+  mutable std::once_flag indexed_;
+  mutable std::optional<schema::TokenIndex> tokenIndex_;
 };
 
 } // namespace rlx

@@ -85,7 +85,11 @@ Prompt Model::rawPrompt(std::string_view text, std::vector<Medium> media) const 
 Prompt Model::chatPrompt(std::string_view request, std::vector<Medium> media,
                          std::string_view name) const {
   const TextCodec::State &codec = *codec_.state_;
-  const MediaRequest parts(request, name);
+  const bool oneCallATurn =
+      codec.settings.tools && codec.settings.tools->style == ToolFormat::Style::Bare;
+  const MediaRequest parts(request, name, codec.requireChatTemplate(), oneCallATurn);
+  if (parts.usesTools)
+    codec.requireToolFormat();
   for (const MediaKind kind : parts.kinds)
     requireMarkers(codec.settings.media, kind, codec.name);
   if (parts.kinds.size() != media.size())

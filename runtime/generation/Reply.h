@@ -1,7 +1,9 @@
 #pragma once
 
 #include "rlx/Session.h"
+#include "runtime/generation/Constraint.h"
 #include "runtime/generation/Thinking.h"
+#include "runtime/generation/ToolCalls.h"
 #include "runtime/text/TextStream.h"
 
 #include <optional>
@@ -13,13 +15,21 @@ namespace rlx {
 /// It does not know how they were chosen. Its arguments must outlive it.
 class Reply {
 public:
-  /// Without a `stream` there is no text. `room` is how many tokens the context has left.
-  Reply(std::optional<TextStream> stream, std::optional<ThinkingFilter> thinking,
-        const std::set<Token> &stopTokens, size_t room, const TextCallback &onText,
+  /// Throws for options that are bad, or that the model cannot honour. `prompt` is read only here,
+  /// and must fit the context.
+  Reply(const Model &model, const Prompt &prompt, const TextCallback &onText,
+        const GenerateOptions &options)
+      : Reply(model.codec(), model.plan().info().context, prompt, onText, options) {}
+  Reply(const TextCodec &codec, size_t context, const Prompt &prompt, const TextCallback &onText,
         const GenerateOptions &options);
 
   /// How many more tokens it may take; 0 once it is over.
   size_t room() const { return reason_ ? 0 : limit_ - result_.tokens.size(); }
+  /// Whether some tokens may not come next.
+  bool isConstrained() const { return constraint_ != nullptr; }
+  /// Sets the logits of those tokens to minus infinity. It needs the whole row, not a shortlist,
+  /// and leaves at least one token.
+  void constrain(std::span<float> logits);
   void add(Token token);
   /// Gives the callback a chance to cancel while there is no token yet. False if it did.
   bool poll();
@@ -27,15 +37,21 @@ public:
   Generation finish() &&;
 
 private:
+  void takeForms(const TextCodec::State &codec, bool isChat);
+  /// What a piece of the answer gives for the text. It streams the rest as calls.
+  std::string_view withoutCalls(std::string_view piece);
   void emit(std::string_view piece);
   void emitThinking(std::string_view piece);
+  void emitCalls();
 
+  const TextSettings &settings_;
+  const TextCallback &onText_;
+  const GenerateOptions &options_;
   std::optional<TextStream> stream_;
   std::optional<ThinkingFilter> thinking_;
+  std::optional<ToolCallParser> parser_;
+  std::unique_ptr<Constraint> constraint_;
   StopFilter stopStrings_;
-  const std::set<Token> *stopTokens_;
-  const TextCallback &onText_;
-  const TextCallback &onThinking_;
   size_t limit_;
   std::optional<FinishReason> reason_;
   Generation result_;

@@ -1,5 +1,6 @@
 #include "runtime/core/PlanFile.h"
 #include "runtime/generation/CodecState.h"
+#include "runtime/generation/Constraint.h"
 #include "runtime/support/Fail.h"
 #include "runtime/text/TextStream.h"
 
@@ -31,6 +32,19 @@ const ChatTemplate &TextCodec::State::requireChatTemplate() const {
          "or rlx::Session), or use an instruction-tuned checkpoint.",
          name);
   return settings.chatTemplate;
+}
+
+const ToolFormat &TextCodec::State::requireToolFormat() const {
+  if (!settings.tools)
+    fail("{} cannot use tools: its chat template ignores them, or writes calls in a format that is "
+         "not known. Leave the tools out, or take a model that was trained for them.",
+         name);
+  return *settings.tools;
+}
+
+const schema::TokenIndex &TextCodec::State::tokenIndex() const {
+  std::call_once(indexed_, [&] { tokenIndex_ = indexTokens(requireTokenizer(), settings); });
+  return *tokenIndex_;
 }
 
 std::vector<Token> TextCodec::State::asPrompt(std::vector<Token> tokens) const {

@@ -9,6 +9,8 @@ namespace rlx {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Markers, marker, begin, placeholder, end, padding)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ThinkingMarkers, open, close, label)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToolFormat::Marker, text, token)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ToolFormat, style, markers)
 
 namespace {
 
@@ -40,6 +42,10 @@ std::string TextSettings::pack() const {
   }
   if (thinking)
     json["thinking"] = *thinking;
+  if (tools)
+    json["tools"] = *tools;
+  if (chatTemplate.takesParts)
+    json["takes_parts"] = true;
   return json.dump();
 }
 
@@ -60,6 +66,9 @@ TextSettings TextSettings::unpack(std::string_view bytes, std::string_view name)
     }
     if (json.contains("thinking"))
       settings.thinking = json["thinking"].get<ThinkingMarkers>();
+    if (json.contains("tools"))
+      settings.tools = json["tools"].get<ToolFormat>();
+    settings.chatTemplate.takesParts = json.contains("takes_parts");
   } catch (const Json::exception &error) {
     fail("the text settings of {} are damaged ({}). Compile it again.", name, error.what());
   }

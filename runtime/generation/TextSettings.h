@@ -3,6 +3,7 @@
 #include "rlx/Sampling.h"
 #include "runtime/chat/ChatTemplate.h"
 #include "runtime/generation/Thinking.h"
+#include "runtime/generation/ToolFormat.h"
 #include "runtime/media/Markers.h"
 
 #include <set>
@@ -26,6 +27,8 @@ struct TextSettings {
   std::optional<Token> maskToken;
   MediaMarkers media;
   std::optional<ThinkingMarkers> thinking;
+  /// Unset if the template writes calls in no known way.
+  std::optional<ToolFormat> tools;
   /// The stages that a checkpoint can set. Its logit bias only bans tokens.
   SamplingOptions sampling{.temperature = 0};
 

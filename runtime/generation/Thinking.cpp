@@ -17,7 +17,7 @@ ThinkingFilter::ThinkingFilter(const ThinkingMarkers &markers, const Tokenizer &
 }
 
 std::optional<std::string_view> ThinkingFilter::push(Token token) {
-  if (stage_ != Stage::Answer && stage_ != Stage::Closed)
+  if (isOpen())
     return token == markers_.close ? finish() : release(stream_.push(token));
   if (token != markers_.open)
     return std::nullopt;

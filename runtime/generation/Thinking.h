@@ -22,6 +22,7 @@ public:
   ThinkingFilter(const ThinkingMarkers &markers, const Tokenizer &tokenizer,
                  std::span<const Token> prompt);
 
+  bool isOpen() const { return stage_ != Stage::Answer && stage_ != Stage::Closed; }
   /// What the token adds to the thinking, or nothing if it belongs to the answer.
   std::optional<std::string_view> push(Token token);
   /// The last of a thinking that ends here.

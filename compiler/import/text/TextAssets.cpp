@@ -55,7 +55,47 @@ std::optional<rlx::ThinkingMarkers> findThinking(const TokenizerSpec &spec,
   return {};
 }
 
-/// Finds the markers of thinking, and keeps messages from forging those or any of the media's.
+/// What the template makes of a request. Empty if it refuses it.
+std::string probe(const rlx::ChatTemplate &chatTemplate, std::string_view request) {
+  try {
+    return chatTemplate.render(request, "a chat").text;
+  } catch (const rlx::Error &) {
+    return {};
+  }
+}
+
+/// A template that takes tools shows the model's format when it writes an earlier call.
+std::optional<rlx::ToolFormat> findToolFormat(const TokenizerSpec &spec,
+                                              const rlx::ChatTemplate &chatTemplate) {
+  std::string text = probe(chatTemplate, R"({"messages": [{"role": "user", "content": "Question"},
+      {"role": "assistant", "content": "", "tool_calls": [{"id": "call_0001", "type": "function",
+       "function": {"name": "called", "arguments": {"key": "text"}}}]}],
+      "tools": [{"type": "function", "function": {"name": "offered_tool", "description": "",
+                 "parameters": {"type": "object", "properties": {"key": {"type": "string"}}}}}]})");
+  std::erase_if(text, [](char byte) { return byte == ' ' || byte == '\n'; });
+  using Style = rlx::ToolFormat::Style;
+  const std::pair<std::string_view, rlx::ToolFormat> known[] = {
+      {R"(<|tool_call>call:called{key:<|"|>text<|"|>}<tool_call|>)",
+       {Style::Compact, {{{"<|tool_call>"}, {"<tool_call|>"}, {R"(<|"|>)"}}}}},
+      {R"(<tool_call>{"name":"called","arguments":{"key":"text"}}</tool_call>)",
+       {Style::Tagged, {{{"<tool_call>"}, {"</tool_call>"}, {}}}}},
+      {R"({"name":"called","parameters":{"key":"text"}})",
+       {Style::Bare, {{{"<|python_tag|>"}, {}, {}}}}}};
+  for (auto [call, format] : known) {
+    if (text.find(call) == std::string::npos || text.find("offered_tool") == std::string::npos)
+      continue;
+    for (auto &[spelling, token] : format.markers)
+      if (const auto added =
+              std::ranges::find(spec.added, spelling, &TokenizerSpec::AddedToken::text);
+          added != spec.added.end())
+        token = added->id;
+    return format;
+  }
+  return {};
+}
+
+/// Finds the markers of thinking and of calls, and keeps messages from forging those or the
+/// media's.
 void markControlTokens(TokenizerSpec &spec, rlx::TextSettings &settings) {
   const std::string source = settings.chatTemplate.source + settings.chatTemplate.toolSource;
   markTemplateTokens(spec, source);
@@ -63,6 +103,11 @@ void markControlTokens(TokenizerSpec &spec, rlx::TextSettings &settings) {
   if (settings.thinking)
     for (const rlx::Token token : {settings.thinking->open, settings.thinking->close})
       makeControl(spec, token);
+  settings.tools = findToolFormat(spec, settings.chatTemplate);
+  if (settings.tools)
+    for (const auto &[spelling, token] : settings.tools->markers)
+      if (token >= 0)
+        makeControl(spec, token);
   for (const auto &[kind, markers] : settings.media)
     for (const rlx::Token token : {markers.marker, markers.begin, markers.placeholder, markers.end})
       makeControl(spec, token);
@@ -72,11 +117,14 @@ void markControlTokens(TokenizerSpec &spec, rlx::TextSettings &settings) {
 bool placesImages(const rlx::ChatTemplate &chatTemplate, std::string_view marker) {
   constexpr std::string_view kRequest = R"({"messages": [{"role": "user", "content":
       [{"type": "image"}, {"type": "text", "text": "Question"}]}]})";
-  try {
-    return chatTemplate.render(kRequest, "a chat").text.find(marker) != std::string::npos;
-  } catch (const rlx::Error &) {
-    return false;
-  }
+  return probe(chatTemplate, kRequest).find(marker) != std::string::npos;
+}
+
+/// A template that knows only strings fails on a list of parts, drops it, or prints it as a list.
+bool takesParts(const rlx::ChatTemplate &chatTemplate) {
+  const std::string text = probe(chatTemplate, R"({"messages": [{"role": "user", "content":
+      [{"type": "text", "text": "Question", "note": "Unread"}]}]})");
+  return text.find("Question") != std::string::npos && text.find("Unread") == std::string::npos;
 }
 
 } // namespace
@@ -105,6 +153,11 @@ Assets packTextAssets(TextDescription description) {
     for (const auto &token : {end, findEndOfTurn(chatTemplate, tokenizer)})
       if (token)
         settings.stopTokens.insert(*token);
+    // With these a model waits for the results of its calls.
+    for (const char *spelling : {"<|tool_response>", "<|eom_id|>"})
+      if (const auto token = tokenizer.find(spelling); token && settings.tools)
+        settings.stopTokens.insert(*token);
+    settings.chatTemplate.takesParts = takesParts(chatTemplate);
     if (const auto image = settings.media.find(rlx::MediaKind::Image);
         image != settings.media.end() &&
         !placesImages(chatTemplate, tokenizer.spelling(image->second.marker)))

@@ -52,6 +52,7 @@ public:
   Prompt rawPrompt(std::string_view text, std::vector<Medium> media = {}) const;
   /// A request as rlx/TextCodec.h describes it, with a medium for each of its content parts of the
   /// types image, image_url, audio, input_audio and video, in order. No part's data or URL is read.
+  /// Messages may be in OpenAI's shape. Tools, for a model that cannot use them, are an error.
   Prompt chatPrompt(std::string_view request, std::vector<Medium> media = {},
                     std::string_view name = "the request") const;
 

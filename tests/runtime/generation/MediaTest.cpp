@@ -362,8 +362,12 @@ TEST_CASE("a tower is an encoder, which gives the rows of a medium") {
 }
 
 TEST_CASE("thinking is told from the answer, wherever it was opened") {
-  const Tokenizer tokenizer(gemma3().plan().asset(kTokenizerAsset));
-  const ThinkingMarkers markers{kOpen, kClose, "thought\n"};
+  const Bytes tokenizer = gemma3().plan().asset(kTokenizerAsset);
+  const TextSettings settings{.thinking = ThinkingMarkers{kOpen, kClose, "thought\n"}};
+  const TextCodec codec(
+      {{kTokenizerAsset, {reinterpret_cast<const char *>(tokenizer.data()), tokenizer.size()}},
+       {kTextSettingsAsset, settings.pack()}},
+      "the model");
   const auto tokensOf = [](std::string_view text) {
     std::vector<Token> tokens;
     for (const char character : text)
@@ -393,9 +397,7 @@ TEST_CASE("thinking is told from the answer, wherever it was opened") {
   const GenerateOptions options{.stopStrings = {"STOP"}, .onThinking = [&](std::string_view piece) {
                                   streamedThinking += piece;
                                 }};
-  const std::set<Token> stopTokens;
-  Reply reply(TextStream(tokenizer), ThinkingFilter(markers, tokenizer, tokensOf(prompt)),
-              stopTokens, 100, onText, options);
+  Reply reply(codec, 100, {.tokens = tokensOf(prompt), .isChat = true}, onText, options);
   for (const Token token : tokensOf(said))
     if (reply.room() > 0)
       reply.add(token);

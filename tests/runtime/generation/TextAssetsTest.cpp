@@ -115,15 +115,13 @@ TEST_CASE("a chat has one BOS if the model wants one, and only the template's ma
 }
 
 TEST_CASE("a reply streams whole characters, and says why it ended") {
-  const std::string blob = rlxc::readTextAssets(ModelFolder("gemma3").path())[kTokenizerAsset];
-  const Tokenizer tokenizer(std::as_bytes(std::span(blob)));
-  const std::set<Token> stopTokens{kEos};
+  const TextCodec codec = codecOf(ModelFolder("gemma3"));
   const auto reply = [&](std::string_view text, const GenerateOptions &options) {
     std::string streamed;
     const TextCallback onText = [&](std::string_view piece) { streamed += piece; };
-    Reply reply(TextStream(tokenizer), std::nullopt, stopTokens, 100, onText, options);
-    for (const Token token : tokenizer.encode(text))
-      if (reply.room() > 0)
+    Reply reply(codec, 100, {}, onText, options);
+    for (const Token token : codec.encode(text))
+      if (token != kBos && reply.room() > 0)
         reply.add(token);
     const Generation result = std::move(reply).finish();
     CHECK(streamed == result.text);
