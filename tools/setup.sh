@@ -7,12 +7,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build=${RLX_BUILD_DIR:-build}
 
 build_packages=(
-  libkissfft-dev libmpg123-dev libogg-dev libsndfile1-dev libsoxr-dev
-  ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ libcli11-dev
-  libcurl4-openssl-dev libflatbuffers-dev libfmt-dev liblld-22-dev libmlir-22-dev libpcre2-dev
-  libutf8proc-dev libxxhash-dev libzstd-dev lld-22 llvm-22-dev mlir-22-tools ninja-build
-  nlohmann-json3-dev pkg-config zlib1g-dev
-  libboost1.81-dev libexif-dev libjpeg-dev liblcms2-dev libpng-dev libwebp-dev
+  ca-certificates ccache clang-22 cmake flatbuffers-compiler g++ libboost1.81-dev libcli11-dev
+  libcurl4-openssl-dev libexif-dev libflatbuffers-dev libfmt-dev libjpeg-dev libkissfft-dev
+  liblcms2-dev liblld-22-dev libmlir-22-dev libmpg123-dev libogg-dev libpcre2-dev libpng-dev
+  libsndfile1-dev libsoxr-dev libutf8proc-dev libwebp-dev libxxhash-dev libzstd-dev lld-22
+  llvm-22-dev mlir-22-tools ninja-build nlohmann-json3-dev pkg-config zlib1g-dev
 )
 
 step() {

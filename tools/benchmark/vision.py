@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from .process import BenchmarkError, note, run
+from .process import BenchmarkError, count, note, run
 
 # Gives images a second.
 Engine = Callable[[], float]
@@ -174,7 +174,7 @@ def main() -> None:
     add("checkpoint", type=Path, help="a ViT or SigLIP folder")
     add("--binaries", type=Path, default=Path("build/bin"), help="where rlxc and rlx are")
     add("--rounds", type=int, default=3, choices=range(1, 100), metavar="N", help="turns (3)")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    add("--threads", type=count, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
     os.environ |= {"CI": "true", "NNCF_CI": "1"}  # Or OpenVINO and NNCF report their use.
     try:

@@ -23,6 +23,10 @@ constexpr int kMaxBatch = 1024;
 /// The group of the flags that only an encoder takes.
 constexpr const char *kEncoders = "Encoders";
 
+std::string withDefault(std::string_view help, const auto &value) {
+  return fmt::format("{}. Default: {}", help, value);
+}
+
 template <class T> bool parseNumber(std::string_view text, T &value) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() && end == text.data() + text.size();
@@ -114,7 +118,7 @@ void addLoading(CLI::App &command, rlx::LoadOptions &options) {
            addSize(command, "--expert-budget", options.expertBudget,
                    "Memory for experts' weights, as in 4G. Default: all that fit"),
            addCount(command, "--refresh-interval", options.refreshInterval, 1,
-                    fmt::format("Steps between choices of the experts to hold. Default: {}",
+                    withDefault("Steps between choices of the experts to hold",
                                 options.refreshInterval)),
        })
     option->group("Models with experts");
@@ -122,21 +126,20 @@ void addLoading(CLI::App &command, rlx::LoadOptions &options) {
 
 void addDiffusion(CLI::App &command, DiffusionFlags &flags) {
   const rlx::DiffusionOptions defaults;
-  auto help = [](std::string_view text, auto value) {
-    return fmt::format("{}. Default: {}", text, value);
-  };
   for (CLI::Option *option : {
            addCount(command, "--block-length", flags.blockLength, 1,
-                    help("Tokens in a block", defaults.blockLength)),
+                    withDefault("Tokens in a block", defaults.blockLength)),
            addCount(command, "--steps", flags.steps, 1,
-                    help("The most steps to fill a block in", defaults.steps)),
+                    withDefault("The most steps to fill a block in", defaults.steps)),
            addReal(command, "--threshold", flags.threshold,
-                   help("A step fills every place with a higher confidence", defaults.threshold)),
-           addCount(command, "--mask-id", flags.maskId, 0, help("The mask token", "the model's")),
+                   withDefault("A step fills every place with a higher confidence",
+                               defaults.threshold)),
+           addCount(command, "--mask-id", flags.maskId, 0,
+                    withDefault("The mask token", "the model's")),
            addReal(command, "--editing-threshold", flags.editingThreshold,
-                   help("Replaces a token with one of a higher confidence", "no editing")),
+                   withDefault("Replaces a token with one of a higher confidence", "no editing")),
            addCount(command, "--max-post-steps", flags.maxPostSteps, 0,
-                    help("The most steps to edit a full block in", defaults.maxPostSteps))
+                    withDefault("The most steps to edit a full block in", defaults.maxPostSteps))
                ->needs("--editing-threshold"),
        })
     option->group("Diffusion models")->each([&flags, option](const std::string &) {
@@ -315,15 +318,12 @@ void addServe(CLI::App &app, ServeArguments &arguments, const Toolchain *toolcha
   server::HttpOptions &http = arguments.http;
   server::Guard &guard = arguments.options.guard;
   rlx::Scheduler::Limits &limits = arguments.options.limits;
-  auto help = [](std::string_view text, const auto &value) {
-    return fmt::format("{}. Default: {}", text, value);
-  };
   auto appendTo = [](std::vector<std::string> &list) {
     return [&list](const std::string &word) { list.push_back(word); };
   };
   addPlanOrModel(command, arguments.source.model, toolchain);
-  addText(command, "--host", "HOST", http.host, help("The address to listen on", http.host));
-  addCount(command, "--port", http.port, 0, help("0 takes a free one", http.port), 65535);
+  addText(command, "--host", "HOST", http.host, withDefault("The address to listen on", http.host));
+  addCount(command, "--port", http.port, 0, withDefault("0 takes a free one", http.port), 65535);
   addText(command, "--name", "NAME", arguments.options.name,
           "The model's name in the API. Requests for other names are then refused");
   command.add_flag("--log", arguments.logs, "Print each response's status, path and time");
@@ -344,16 +344,17 @@ void addServe(CLI::App &app, ServeArguments &arguments, const Toolchain *toolcha
     option->group("Access");
   for (CLI::Option *option : {
            addCount(command, "--slots", limits.slots, 1,
-                    help("Replies that run at once", limits.slots), kMaxBatch),
-           addCount(command, "--queue", limits.queue, 0, help("Replies that wait", limits.queue)),
+                    withDefault("Replies that run at once", limits.slots), kMaxBatch),
+           addCount(command, "--queue", limits.queue, 0,
+                    withDefault("Replies that wait", limits.queue)),
            addSize(command, "--cache", limits.cacheBytes,
-                   help("Memory for earlier prompts", rlx::formatBytes(limits.cacheBytes))),
+                   withDefault("Memory for earlier prompts", rlx::formatBytes(limits.cacheBytes))),
            addSize(command, "--max-body", http.maxBodyBytes,
-                   help("The largest request", rlx::formatBytes(http.maxBodyBytes))),
+                   withDefault("The largest request", rlx::formatBytes(http.maxBodyBytes))),
            addCount(command, "--max-connections", http.maxConnections, 1,
-                    help("Connections open at once", http.maxConnections)),
+                    withDefault("Connections open at once", http.maxConnections)),
            addCount(command, "--timeout", http.timeout, 1,
-                    help("Seconds to wait for a client that is slow or idle", http.timeout)),
+                    withDefault("Seconds to wait for a client that is slow or idle", http.timeout)),
        })
     option->group("Limits");
   addLoading(command, arguments.source.load);
@@ -402,7 +403,7 @@ void addTokenize(CLI::App &app, TokenizeArguments &arguments, const Toolchain *t
 
 void addWorkload(CLI::App &command, Workload &workload, std::string_view repeatHelp) {
   auto addWithDefault = [&](const char *name, int &value, int least, std::string_view help) {
-    addCount(command, name, value, least, fmt::format("{}. Default: {}", help, value));
+    addCount(command, name, value, least, withDefault(help, value));
   };
   addWithDefault("--prefill", workload.prefill, 0, "Tokens in the prompt, or 0 to skip it");
   addWithDefault("--decode", workload.decode, 0, "Tokens to decode, or 0 to skip it");
